@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/index/index.h"
+
+namespace gpucg {
+
+/// What is known about the atoms of index expressions, and what follows from it.
+///
+/// Every size is at least 0. A "no" from any question means "not proved".
+class Facts {
+ public:
+  /// `0 <= leaf < extent`. An extent may use only leaves that were given their range earlier.
+  void addRange(const Index& leaf, const Index& extent);
+  void assume(const Condition& condition);
+
+  bool proves(const Condition& condition) const;
+  /// True or false if either is proved.
+  std::optional<bool> decide(const Condition& condition) const;
+  bool provesWithin(const Index& value, const Index& extent) const;
+  bool provesEqual(const Index& a, const Index& b) const;
+
+  /// The largest known constant that divides the value; 0 for the constant 0.
+  std::int64_t knownDivisor(const Index& value) const;
+
+  /// A uniform bound on the magnitude, if every leaf that is not a size has a range.
+  std::optional<Index> magnitudeBound(const Index& value) const;
+
+ private:
+  class Prover;
+
+  struct Range {
+    Atom leaf;
+    Index extent;
+  };
+  struct Multiple {
+    Index value;
+    std::int64_t divisor;
+  };
+
+  const Range* rangeOf(const Atom& leaf) const;
+  std::int64_t knownDivisor(const Atom& atom) const;
+  std::int64_t knownDivisor(const Term& term) const;
+  std::optional<Index> magnitudeBound(const Atom& atom) const;
+
+  std::vector<Range> ranges_;
+  std::vector<Index> nonNegative_;
+  std::vector<Multiple> multiples_;
+};
+
+}  // namespace gpucg
