@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/loop/loop.h"
+#include "ir/tensor.h"
+
+namespace gpucg::eval {
+
+/// What a device stored: every output, and any of the temporaries. More make the check tighter.
+using Observed = std::map<BufferId, HostTensor>;
+
+struct CheckOptions {
+  std::uint64_t seed = 0;  ///< Picks the sample.
+  /// Roughly how many scalar operations the check may take. The default is a few seconds' work.
+  std::int64_t budget = 1'000'000'000;
+};
+
+/// An element that no right program could have stored.
+struct Mismatch {
+  std::string buffer;
+  Location location;
+  std::vector<std::int64_t> subscripts;
+  Number got;
+  Number wanted;
+  /// The least and the greatest value allowed. Both are NaN if only NaN is.
+  Number low;
+  Number high;
+};
+
+struct CheckReport {
+  std::int64_t elements = 0;   ///< In all the observed buffers.
+  std::int64_t checked = 0;    ///< How many of them were compared.
+  std::int64_t unbounded = 0;  ///< How many of those had no finite bound.
+  std::int64_t wrong = 0;      ///< How many of those were outside their bounds.
+  /// The largest error as a share of its bound. Over 1 is a failure, and it may be infinite.
+  double worstShare = 0;
+  std::optional<Mismatch> mismatch;  ///< The first, in the earliest buffer that has any.
+
+  bool passed() const { return wrong == 0; }
+  bool sampled() const { return checked < elements; }
+};
+
+/// Compares each observed buffer with what the unfused `module` makes of the inputs and the earlier
+/// observed buffers. docs/checking.md has the rule. It throws what `evaluate` throws.
+CheckReport check(const loop::Module& module, const SizeValues& sizes,
+                  std::span<const HostTensor> inputs, const Observed& observed,
+                  const CheckOptions& options = {});
+
+/// Such as `y[3, 7] is 1.5, but should be 1.25 (allowed: 1.2421875 to 1.2578125)`.
+std::string toString(const Mismatch& mismatch);
+
+/// One line, such as `passed: 4096 of 16777216 elements sampled, worst error 31% of its bound`.
+std::string toString(const CheckReport& report);
+
+}  // namespace gpucg::eval

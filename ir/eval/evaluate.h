@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/loop/loop.h"
+#include "ir/tensor.h"
+
+/// The reference evaluator. It runs the Loop level as lowering made it, before fusion.
+namespace gpucg::eval {
+
+/// Computes every element of the outputs, in the order of `module.outputs`. Each operation rounds
+/// to its compute type, sums are taken in `f64`, and 16-bit values stay wide until they are stored
+/// in an output or a written cast rounds them.
+///
+/// Inputs that do not fit the module, a broken requirement and a failed `Check` are bad input.
+std::vector<HostTensor> evaluate(const loop::Module& module, const SizeValues& sizes,
+                                 std::span<const HostTensor> inputs);
+
+}  // namespace gpucg::eval
