@@ -44,6 +44,7 @@ struct DeviceProperties {
   std::int64_t memoryBytes = 0;
   std::int64_t cacheBytes = 0;
   std::int64_t clockKilohertz = 0;
+  std::array<std::int64_t, 3> maxGrid = {2'147'483'647, 65'535, 65'535};
 };
 
 /// Something that runs kernels. Every failure is thrown as a `runtime::Error`.

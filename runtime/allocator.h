@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/device.h"
+#include "runtime/tensor.h"
+
+namespace gpucg::runtime {
+
+/// Kernels rely on this alignment, in bytes, of all that an allocator gives.
+inline constexpr std::size_t kBufferAlignment = 16;
+
+struct BufferRequest {
+  int buffer = 0;  ///< Its place in `Program::buffers`.
+  bool isOutput = false;
+  ElementType type = ElementType::F32;
+  std::span<const std::int64_t> sizes;
+  std::span<const std::int64_t> strides;
+  std::size_t bytes = 0;  ///< May be 0.
+};
+
+/// The caller's source of memory for outputs and temporaries.
+class Allocator {
+ public:
+  Allocator() = default;
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+  Allocator(Allocator&&) = delete;
+  Allocator& operator=(Allocator&&) = delete;
+  virtual ~Allocator() = default;
+
+  virtual Address allocate(const BufferRequest& request) = 0;
+
+  /// Takes back a temporary, or any buffer of a call that failed. Its kernels may still be running:
+  /// only later work on the call's stream may use the memory at once.
+  virtual void release(int buffer, Address address) noexcept = 0;
+
+  /// Says that the call's last kernel to read an input has been launched.
+  virtual void finishInput(int /*buffer*/) noexcept {}
+};
+
+/// Asks the device each time.
+class DeviceAllocator final : public Allocator {
+ public:
+  explicit DeviceAllocator(Device& device) : device_(&device) {}
+
+  Address allocate(const BufferRequest& request) override {
+    return device_->allocate(request.bytes);
+  }
+  void release(int /*buffer*/, Address address) noexcept override { device_->release(address); }
+
+ private:
+  Device* device_;
+};
+
+}  // namespace gpucg::runtime

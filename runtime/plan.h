@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/program.h"
+#include "runtime/tensor.h"
+
+namespace gpucg::runtime {
+
+struct LaunchInfo {
+  int kernel = 0;  ///< Its place in `Program::kernels`.
+  std::array<std::int64_t, 3> grid = {1, 1, 1};
+  std::int64_t bytes = 0;  ///< The least memory traffic that the work needs.
+  std::int64_t flops = 0;
+};
+
+struct PlannedBuffer {
+  int buffer = 0;
+  bool isOutput = false;
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> strides;
+  std::size_t bytes = 0;
+};
+
+/// What a call would do.
+struct Plan {
+  std::vector<std::pair<std::string, std::int64_t>> sizes;  ///< The symbols, without addresses.
+  std::vector<PlannedBuffer> buffers;                       ///< In the order of allocation.
+  std::vector<LaunchInfo> launches;
+  std::size_t peakBytes = 0;  ///< Of outputs and temporaries.
+};
+
+/// Checks the inputs as a call does, with no device. Only the alignment of their addresses counts,
+/// so 0 stands for memory that is yet to be allocated. The program must be valid.
+Plan plan(const Program& program, std::span<const TensorView> inputs);
+
+}  // namespace gpucg::runtime
