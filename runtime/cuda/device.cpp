@@ -1,0 +1,306 @@
+#include "runtime/cuda/device.h"
+
+#include <array>
+#include <bit>
+#include <deque>
+#include <mutex>
+#include <string>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/error.h"
+#include "runtime/text.h"
+
+namespace gpucg::runtime {
+namespace {
+
+using cuda::Driver;
+using cuda::Handle;
+
+static_assert(std::endian::native == std::endian::little,
+              "a 32-bit parameter is read from the start of its slot");
+
+/// What a kernel may have without asking.
+constexpr std::uint32_t kDefaultSharedBytes = 48 * 1024;
+constexpr std::size_t kLogBytes = 8192;
+
+int countDevices(const Driver& driver) {
+  int count = 0;
+  driver.call(driver.deviceCount, &count);
+  return count;
+}
+
+cuda::DeviceId findDevice(const Driver& driver, int ordinal) {
+  const int count = countDevices(driver);
+  if (ordinal < 0 || ordinal >= count) {
+    throw Error(ErrorKind::Device, concat("there is no GPU cuda:", ordinal, "; the driver finds ",
+                                          count, count == 1 ? " GPU" : " GPUs"));
+  }
+  cuda::DeviceId device = 0;
+  driver.call(driver.deviceGet, &device, ordinal);
+  return device;
+}
+
+DeviceProperties propertiesOf(const Driver& driver, cuda::DeviceId device) {
+  const auto attribute = [&](int which) {
+    int value = 0;
+    driver.call(driver.deviceAttribute, &value, which, device);
+    return value;
+  };
+  std::array<char, 256> name = {};
+  driver.call(driver.deviceName, name.data(), static_cast<int>(name.size() - 1), device);
+  std::size_t memoryBytes = 0;
+  driver.call(driver.deviceMemory, &memoryBytes, device);
+  return {
+      .name = name.data(),
+      .capability = attribute(cuda::kCapabilityMajor) * 10 + attribute(cuda::kCapabilityMinor),
+      .multiprocessors = attribute(cuda::kMultiprocessorCount),
+      .maxSharedBytesPerBlock = attribute(cuda::kMaxSharedBytesOptIn),
+      .memoryBytes = static_cast<std::int64_t>(memoryBytes),
+      .cacheBytes = attribute(cuda::kL2CacheSize),
+      .clockKilohertz = attribute(cuda::kClockRate),
+      .maxGrid = {attribute(cuda::kMaxGridX), attribute(cuda::kMaxGridY),
+                  attribute(cuda::kMaxGridZ)},
+  };
+}
+
+/// Makes a context the thread's current one for a while.
+class ContextScope {
+ public:
+  ContextScope(const Driver& driver, Handle context) : driver_(&driver) {
+    Handle current = nullptr;
+    driver.call(driver.contextCurrent, &current);
+    if (current == context) return;
+    driver.call(driver.contextPush, context);
+    pushed_ = true;
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ContextScope(ContextScope&&) = delete;
+  ContextScope& operator=(ContextScope&&) = delete;
+
+  ~ContextScope() {
+    Handle popped = nullptr;
+    if (pushed_) driver_->contextPop.address(&popped);
+  }
+
+ private:
+  const Driver* driver_;
+  bool pushed_ = false;
+};
+
+struct Kernel {
+  std::string name;
+  Handle function = nullptr;
+};
+
+}  // namespace
+
+struct CudaDevice::State {
+  State(int ordinal, const char* library)
+      : driver(library),
+        device(findDevice(driver, ordinal)),
+        properties(propertiesOf(driver, device)) {
+    driver.call(driver.contextRetain, &context, device);
+  }
+
+  ContextScope enter() const { return {driver, context}; }
+
+  /// Keeps a handle until the device ends.
+  void own(std::vector<Handle>& list, Handle handle) {
+    const std::scoped_lock lock(mutex);
+    list.push_back(handle);
+  }
+
+  /// Frees what no kernel may still be using. It cannot throw, and loses little by that: the
+  /// error of a kernel stays with the context, and the next call reports it.
+  void cleanUp(const auto& action) const noexcept {
+    if (driver.contextPush.address(context) != cuda::kSuccess) return;
+    driver.contextSynchronize.address();
+    action();
+    Handle popped = nullptr;
+    driver.contextPop.address(&popped);
+  }
+
+  Handle compile(const KernelImage& image) const {
+    const std::string code(image.code);  // The driver needs the final zero.
+    std::string log(kLogBytes, '\0');
+    std::array options = {cuda::kJitErrorLog, cuda::kJitErrorLogBytes};
+    std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(kLogBytes - 1)};
+    Handle module = nullptr;
+    const cuda::Result result = driver.moduleLoad.address(&module, code.c_str(), options.size(),
+                                                          options.data(), values.data());
+    if (result != cuda::kSuccess) {
+      log.resize(log.find('\0'));
+      driver.fail(driver.moduleLoad.symbol, result, concat("compiling kernel ", image.name), log);
+    }
+    return module;
+  }
+
+  Driver driver;
+  cuda::DeviceId device;
+  DeviceProperties properties;
+  Handle context = nullptr;
+
+  std::mutex mutex;  ///< Guards the lists below.
+  std::vector<Handle> modules;
+  std::vector<Handle> events;
+  std::vector<Handle> hostBlocks;
+  std::deque<Kernel> kernels;
+};
+
+std::vector<DeviceProperties> cudaDevices(const char* library) {
+  const Driver driver(library);
+  std::vector<DeviceProperties> devices(static_cast<std::size_t>(countDevices(driver)));
+  for (int ordinal = 0; DeviceProperties& device : devices) {
+    device = propertiesOf(driver, findDevice(driver, ordinal++));
+  }
+  return devices;
+}
+
+CudaDevice::CudaDevice(int ordinal, const char* library)
+    : state_(std::make_unique<State>(ordinal, library)) {}
+
+CudaDevice::~CudaDevice() {
+  const Driver& driver = state_->driver;
+  state_->cleanUp([&] {
+    for (Handle event : state_->events) driver.eventDestroy.address(event);
+    for (Handle module : state_->modules) driver.moduleUnload.address(module);
+    for (Handle block : state_->hostBlocks) driver.hostFree.address(block);
+  });
+  driver.contextRelease.address(state_->device);
+}
+
+const DeviceProperties& CudaDevice::properties() const { return state_->properties; }
+
+Address CudaDevice::allocate(std::size_t bytes) {
+  if (bytes == 0) return 0;
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  Address address = 0;
+  const cuda::Result result = driver.allocate.address(&address, bytes);
+  if (result != cuda::kSuccess) {
+    driver.fail(driver.allocate.symbol, result, concat("allocating ", bytes, " bytes"));
+  }
+  return address;
+}
+
+void CudaDevice::release(Address address) noexcept {
+  if (address != 0) state_->cleanUp([&] { state_->driver.free.address(address); });
+}
+
+void CudaDevice::upload(Address to, std::span<const std::byte> from) {
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  // A copy waits only for blocking streams, and may return while its last part is still under way.
+  driver.call(driver.contextSynchronize);
+  if (!from.empty()) driver.call(driver.upload, to, from.data(), from.size());
+  driver.call(driver.contextSynchronize);
+}
+
+void CudaDevice::download(std::span<std::byte> to, Address from) {
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  driver.call(driver.contextSynchronize);
+  if (!to.empty()) driver.call(driver.download, to.data(), from, to.size());
+}
+
+KernelHandle CudaDevice::load(const KernelImage& image) {
+  const DeviceProperties& device = state_->properties;
+  if (std::int64_t{image.sharedBytes} > device.maxSharedBytesPerBlock) {
+    throw Error(ErrorKind::Device, concat("kernel ", image.name, " needs ", image.sharedBytes,
+                                          " bytes of shared memory, but ", device.name, " has ",
+                                          device.maxSharedBytesPerBlock, " for a block"));
+  }
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  Handle module = state_->compile(image);
+  state_->own(state_->modules, module);
+
+  Kernel kernel = {.name = std::string(image.name)};
+  const cuda::Result result =
+      driver.moduleFunction.address(&kernel.function, module, kernel.name.c_str());
+  if (result != cuda::kSuccess) {
+    driver.fail(driver.moduleFunction.symbol, result, concat("loading kernel ", kernel.name));
+  }
+  if (image.sharedBytes > kDefaultSharedBytes) {
+    driver.call(driver.functionSet, kernel.function, cuda::kMaxDynamicSharedBytes,
+                static_cast<int>(image.sharedBytes));
+  }
+  const std::scoped_lock lock(state_->mutex);
+  return &state_->kernels.emplace_back(std::move(kernel));
+}
+
+ErrorWord CudaDevice::newErrorWord() {
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  void* block = nullptr;
+  driver.call(driver.hostAllocate, &block, sizeof(std::int32_t), cuda::kHostAllocDeviceMap);
+  state_->own(state_->hostBlocks, block);
+
+  ErrorWord word = {.host = static_cast<std::int32_t*>(block)};
+  *word.host = 0;
+  driver.call(driver.hostMapping, &word.device, block, 0);
+  return word;
+}
+
+void CudaDevice::launch(const LaunchRequest& request) {
+  const std::size_t count = request.arguments.size();
+  std::array<void*, 32> few = {};
+  std::vector<void*> many(count > few.size() ? count : 0);
+  void** const parameters = many.empty() ? few.data() : many.data();
+  for (std::size_t i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(*-const-cast): the driver only reads them.
+    parameters[i] = const_cast<std::uint64_t*>(&request.arguments[i]);
+  }
+
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  const Kernel& kernel = *static_cast<const Kernel*>(request.kernel);
+  const auto [x, y, z] = request.grid;
+  const cuda::Result result =
+      driver.launch.address(kernel.function, x, y, z, request.threads, 1, 1, request.sharedBytes,
+                            request.stream, parameters, nullptr);
+  if (result != cuda::kSuccess) {
+    driver.fail(driver.launch.symbol, result, concat("launching kernel ", kernel.name));
+  }
+}
+
+void CudaDevice::synchronize(Stream stream) {
+  const ContextScope scope = state_->enter();
+  state_->driver.call(state_->driver.streamSynchronize, stream);
+}
+
+void CudaDevice::copy(Address to, Address from, std::size_t bytes, Stream stream) {
+  const ContextScope scope = state_->enter();
+  if (bytes > 0) state_->driver.call(state_->driver.copy, to, from, bytes, stream);
+}
+
+void CudaDevice::fill(Address to, std::byte value, std::size_t bytes, Stream stream) {
+  const ContextScope scope = state_->enter();
+  const auto bits = std::to_integer<unsigned char>(value);
+  if (bytes > 0) state_->driver.call(state_->driver.fill, to, bits, bytes, stream);
+}
+
+CudaDevice::Event CudaDevice::newEvent() {
+  const ContextScope scope = state_->enter();
+  Event event = nullptr;
+  state_->driver.call(state_->driver.eventCreate, &event, 0);
+  state_->own(state_->events, event);
+  return event;
+}
+
+void CudaDevice::record(Event event, Stream stream) {
+  const ContextScope scope = state_->enter();
+  state_->driver.call(state_->driver.eventRecord, event, stream);
+}
+
+double CudaDevice::secondsBetween(Event start, Event end) {
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  driver.call(driver.eventSynchronize, end);
+  float milliseconds = 0;
+  driver.call(driver.eventElapsed, &milliseconds, start, end);
+  return static_cast<double>(milliseconds) / 1000;
+}
+
+}  // namespace gpucg::runtime

@@ -1,0 +1,255 @@
+#include "runtime/interpreter.h"
+
+#include <algorithm>
+
+#include "runtime/division.h"
+#include "runtime/error.h"
+#include "runtime/text.h"
+
+namespace gpucg::runtime {
+namespace {
+
+bool isEmpty(std::span<const std::int64_t> sizes) {
+  return std::ranges::find(sizes, 0) != sizes.end();
+}
+
+bool anyNegative(std::span<const std::int64_t> values) {
+  return std::ranges::any_of(values, [](std::int64_t value) { return value < 0; });
+}
+
+std::int64_t floorDiv(std::int64_t a, std::int64_t divisor) {
+  if (divisor <= 0) return 0;
+  return a / divisor - (a % divisor < 0 ? 1 : 0);
+}
+
+std::int64_t floorMod(std::int64_t a, std::int64_t divisor) {
+  if (divisor <= 0) return 0;
+  return a % divisor + (a % divisor < 0 ? divisor : 0);
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Program& program, std::span<const TensorView> inputs)
+    : program_(&program), inputs_(inputs), slots_(program.slots) {}
+
+void Interpreter::interpret() {
+  checkSignature();
+  for (const Symbol& symbol : program().symbols) bind(symbol);
+  for (std::size_t place = 0; place < program().code.size();) place = execute(place);
+}
+
+void Interpreter::checkSignature() const {
+  const std::size_t count = program().inputRanks.size();
+  if (inputs_.size() != count) {
+    throw Error(ErrorKind::BadInput,
+                concat(program().name, " takes ", count, count == 1 ? " input" : " inputs",
+                       ", but got ", inputs_.size()));
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto& [type, address, sizes, strides] = inputs_[i];
+    if (type != program().buffers[i].type) rejectInput(i, concat("its type is ", nameOf(type)));
+    if (sizes.size() != program().inputRanks[i] || anyNegative(sizes)) {
+      rejectInput(i, concat("its sizes are ", sizes));
+    }
+    if (!strides.empty() && strides.size() != sizes.size()) {
+      rejectInput(i, concat("its sizes are ", sizes, " and its strides ", strides));
+    }
+    if (address % static_cast<Address>(byteSize(type)) != 0 && !isEmpty(sizes)) {
+      rejectInput(i, concat("its address is not a multiple of ", byteSize(type)));
+    }
+  }
+}
+
+void Interpreter::bind(const Symbol& symbol) {
+  const TensorView& input = inputs_[symbol.input];
+  std::int64_t& value = slots_[symbol.slot];
+  switch (symbol.source) {
+    case Source::Size:
+      value = input.sizes[symbol.dimension];
+      break;
+    case Source::Stride:
+      // No symbol is negative. If the stride matters, `checkInput` then rejects it.
+      value = std::max<std::int64_t>(strideOf(symbol.input, symbol.dimension), 0);
+      break;
+    case Source::Address:
+      value = static_cast<std::int64_t>(input.address);
+      break;
+  }
+}
+
+std::size_t Interpreter::execute(std::size_t place) {
+  const Instruction& instruction = program().code[place];
+  const std::size_t target = instruction.target;
+  const std::size_t next = place + 1;
+  switch (instruction.op) {
+    case Op::Jump:
+      return target;
+    case Op::JumpIfZero:
+      return slots_[instruction.left] == 0 ? target : next;
+    case Op::JumpIfNonZero:
+      return slots_[instruction.left] != 0 ? target : next;
+    case Op::JumpIfNegative:
+      return slots_[instruction.left] < 0 ? target : next;
+    case Op::JumpIfNonNegative:
+      return slots_[instruction.left] >= 0 ? target : next;
+    case Op::Reject:
+      reject(program().rejections[target].text, program().rejections[target].place);
+    case Op::CheckInput:
+      checkInput(program().layouts[target]);
+      return next;
+    case Op::Allocate:
+      allocate(program().layouts[target]);
+      return next;
+    case Op::Release:
+      onRelease(instruction.target);
+      return next;
+    case Op::Launch:
+      launch(program().launches[target]);
+      return next;
+    default:
+      slots_[target] = compute(instruction);
+      return next;
+  }
+}
+
+std::int64_t Interpreter::compute(const Instruction& instruction) const {
+  const std::int64_t left = slots_[instruction.left];
+  const auto right = [&] { return slots_[instruction.right]; };
+  std::int64_t result = 0;
+  switch (instruction.op) {
+    case Op::Add:
+      if (!__builtin_add_overflow(left, right(), &result)) return result;
+      break;
+    case Op::Multiply:
+      if (!__builtin_mul_overflow(left, right(), &result)) return result;
+      break;
+    case Op::FloorDiv:
+      return floorDiv(left, right());
+    case Op::Mod:
+      return floorMod(left, right());
+    case Op::Min:
+      return std::min(left, right());
+    case Op::Max:
+      return std::max(left, right());
+    case Op::Multiplier32:
+      return static_cast<std::int64_t>(divisionMultiplier(left, 32));
+    case Op::Multiplier64:
+      return static_cast<std::int64_t>(divisionMultiplier(left, 64));
+    case Op::Shift:
+      return divisionShift(left);
+    default:
+      throw Error(ErrorKind::Internal, "the program was not validated");
+  }
+  reject("the sizes are too large: arithmetic on them overflows 64 bits");
+}
+
+void Interpreter::checkInput(const Layout& layout) {
+  const TensorView& input = inputs_[layout.buffer];
+  resolve(layout);
+  if (!std::ranges::equal(input.sizes, sizes_)) {
+    rejectInput(layout.buffer,
+                concat("its sizes are ", input.sizes, ", not ", sizes_, describeSizes()));
+  }
+  // A stride that is never multiplied by anything but 0 is free, as it is in PyTorch.
+  const std::size_t rank = isEmpty(sizes_) ? 0 : sizes_.size();
+  for (std::size_t i = 0; i < rank; ++i) {
+    if (sizes_[i] == 1 || strideOf(layout.buffer, i) == strides_[i]) continue;
+    rejectInput(layout.buffer,
+                concat("its stride in dimension ", i, " is ", strideOf(layout.buffer, i), ", not ",
+                       strides_[i], describeSizes()));
+  }
+  onInput(layout.buffer, input.address, bytesOf(layout.buffer));
+}
+
+void Interpreter::allocate(const Layout& layout) {
+  resolve(layout);
+  onAllocate({
+      .buffer = static_cast<int>(layout.buffer),
+      .isOutput = std::ranges::find(program().outputs, layout.buffer) != program().outputs.end(),
+      .type = program().buffers[layout.buffer].type,
+      .sizes = sizes_,
+      .strides = strides_,
+      .bytes = bytesOf(layout.buffer),
+  });
+}
+
+void Interpreter::launch(const LaunchSite& site) {
+  const LaunchInfo info = {
+      .kernel = static_cast<int>(site.kernel),
+      .grid = {slots_[site.grid[0]], slots_[site.grid[1]], slots_[site.grid[2]]},
+      .bytes = slots_[site.bytes],
+      .flops = slots_[site.flops],
+  };
+  if (isEmpty(info.grid)) return;
+  if (anyNegative(info.grid)) {
+    throw Error(ErrorKind::Internal, concat("kernel ", program().kernels[site.kernel].name,
+                                            " has the grid ", info.grid, describeSizes()));
+  }
+  onLaunch(site, info);
+}
+
+void Interpreter::resolve(const Layout& layout) {
+  sizes_.resize(layout.sizes.size());
+  strides_.resize(layout.sizes.size());
+  for (std::size_t i = 0; i < sizes_.size(); ++i) {
+    sizes_[i] = slots_[layout.sizes[i]];
+    strides_[i] = slots_[layout.strides[i]];
+  }
+}
+
+std::size_t Interpreter::bytesOf(std::uint32_t buffer) const {
+  const BufferInfo& info = program().buffers[buffer];
+  if (anyNegative(sizes_) || anyNegative(strides_)) {
+    reject(concat(info.name, " would have the sizes ", sizes_, " and the strides ", strides_),
+           info.place);
+  }
+  if (isEmpty(sizes_)) return 0;
+
+  bool overflows = false;
+  std::int64_t span = 1;
+  for (std::size_t i = 0; i < sizes_.size(); ++i) {
+    std::int64_t reach = 0;
+    overflows |= __builtin_mul_overflow(sizes_[i] - 1, strides_[i], &reach);
+    overflows |= __builtin_add_overflow(span, reach, &span);
+  }
+  overflows |= __builtin_mul_overflow(span, byteSize(info.type), &span);
+  if (overflows) {
+    reject(concat(info.name, " is too large: the bytes of ", sizes_, " overflow 64 bits"),
+           info.place);
+  }
+  return static_cast<std::size_t>(span);
+}
+
+std::int64_t Interpreter::strideOf(std::uint32_t input, std::size_t dimension) const {
+  const TensorView& view = inputs_[input];
+  if (!view.strides.empty()) return view.strides[dimension];
+  std::int64_t stride = 1;
+  for (const std::int64_t size : view.sizes.subspan(dimension + 1)) {
+    if (__builtin_mul_overflow(stride, size, &stride)) {
+      rejectInput(input, concat("the strides of ", view.sizes, " overflow 64 bits"));
+    }
+  }
+  return stride;
+}
+
+std::string Interpreter::describeSizes() const {
+  std::string text;
+  for (const Symbol& symbol : program().symbols) {
+    if (symbol.source == Source::Address) continue;
+    text += concat(text.empty() ? " (" : ", ", symbol.name, " = ", slots_[symbol.slot]);
+  }
+  return text.empty() ? text : text + ")";
+}
+
+void Interpreter::rejectInput(std::size_t input, std::string_view cause) const {
+  const BufferInfo& info = program().buffers[input];
+  throw Error(ErrorKind::BadInput,
+              concat("input ", info.name, " is declared ", info.declaration, ", but ", cause),
+              info.place.line, info.place.column);
+}
+
+void Interpreter::reject(std::string_view cause, Place place) const {
+  throw Error(ErrorKind::BadInput, concat(cause, describeSizes()), place.line, place.column);
+}
+
+}  // namespace gpucg::runtime
