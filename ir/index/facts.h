@@ -23,6 +23,9 @@ class Facts {
   bool provesWithin(const Index& value, const Index& extent) const;
   bool provesEqual(const Index& a, const Index& b) const;
 
+  /// The extent of a leaf that has a range.
+  std::optional<Index> extentOf(const Atom& leaf) const;
+
   /// The largest known constant that divides the value; 0 for the constant 0.
   std::int64_t knownDivisor(const Index& value) const;
 
@@ -42,12 +45,15 @@ class Facts {
   };
 
   const Range* rangeOf(const Atom& leaf) const;
+  bool provesNonNegative(const Index& value) const;
+  std::int64_t divisorOfTerms(const Index& value) const;
   std::int64_t knownDivisor(const Atom& atom) const;
   std::int64_t knownDivisor(const Term& term) const;
   std::optional<Index> magnitudeBound(const Atom& atom) const;
 
   std::vector<Range> ranges_;
   std::vector<Index> nonNegative_;
+  std::vector<Index> nonZero_;
   std::vector<Multiple> multiples_;
 };
 

@@ -111,6 +111,14 @@ Index combine(AtomKind kind, const Index& a, const Index& b);
 
 Index product(std::span<const Index> factors);
 
+struct Division {
+  Index quotient;
+  Index remainder;
+};
+
+/// Division of polynomials: the remainder keeps the terms that `divisor`'s first does not divide.
+Division divide(const Index& a, const Index& divisor);
+
 /// `a / divisor` if `divisor` divides `a` as a polynomial.
 std::optional<Index> exactQuotient(const Index& a, const Index& divisor);
 

@@ -1,0 +1,168 @@
+#include "ir/index/facts.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace gpucg {
+namespace {
+
+/// Larger divisors are of no use, and this keeps their products from overflowing.
+constexpr std::int64_t kLargestDivisor = std::int64_t{1} << 31;
+
+/// A divisor of `a * b`.
+std::int64_t productDivisor(std::int64_t a, std::int64_t b) {
+  return a > kLargestDivisor || b > kLargestDivisor ? std::max(a, b) : a * b;
+}
+
+/// A divisor of whatever both divide.
+std::int64_t jointDivisor(std::int64_t a, std::int64_t b) {
+  return a == 0 || b == 0 ? 0 : productDivisor(a / std::gcd(a, b), b);
+}
+
+}  // namespace
+
+void Facts::addRange(const Index& leaf, const Index& extent) {
+  const Atom atom = leaf.asAtom().value();
+  std::erase_if(ranges_, [&](const Range& range) { return range.leaf == atom; });
+  ranges_.push_back({.leaf = atom, .extent = extent});
+  if (extent.isUniform()) assume({.value = extent});
+}
+
+void Facts::assume(const Condition& condition) {
+  if (proves(condition)) return;
+  const Index& value = condition.value;
+  switch (condition.relation) {
+    case Relation::NonNegative:
+      nonNegative_.push_back(value);
+      break;
+    case Relation::Zero:
+      nonNegative_.push_back(value);
+      nonNegative_.push_back(-value);
+      if (value.terms().size() == 1 && value.terms()[0].factors.size() == 1) {
+        const Term& term = value.terms()[0];
+        const Atom& atom = term.factors[0];
+        const auto divisor = atom.right().asConstant();
+        if (atom.kind() == AtomKind::Mod && divisor && value.offset() % term.coefficient == 0) {
+          multiples_.push_back(
+              {.value = atom.left() + value.offset() / term.coefficient, .divisor = *divisor});
+        }
+      }
+      break;
+    case Relation::NonZero:
+      if (provesNonNegative(value)) {
+        nonNegative_.push_back(value - 1);
+      } else if (provesNonNegative(-value)) {
+        nonNegative_.push_back(-value - 1);
+      } else {
+        nonZero_.push_back(value);
+      }
+      break;
+  }
+}
+
+bool Facts::proves(const Condition& condition) const {
+  const Index& value = condition.value;
+  if (const auto constant = value.asConstant()) return satisfies(*constant, condition.relation);
+  if (condition.relation == Relation::NonNegative) return provesNonNegative(value);
+  if (condition.relation == Relation::Zero) {
+    return provesNonNegative(-value) && provesNonNegative(value);
+  }
+  return std::ranges::any_of(nonZero_, [&](const Index& x) { return x == value || x == -value; }) ||
+         provesNonNegative(value - 1) || provesNonNegative(-value - 1);
+}
+
+std::optional<bool> Facts::decide(const Condition& condition) const {
+  if (proves(condition)) return true;
+  if (proves(negate(condition))) return false;
+  return std::nullopt;
+}
+
+bool Facts::provesWithin(const Index& value, const Index& extent) const {
+  return proves(less(value, extent)) && proves({.value = value});
+}
+
+bool Facts::provesEqual(const Index& a, const Index& b) const {
+  return a == b || proves(equal(a, b));
+}
+
+const Facts::Range* Facts::rangeOf(const Atom& leaf) const {
+  const auto found = std::ranges::find(ranges_, leaf, &Range::leaf);
+  return found == ranges_.end() ? nullptr : &*found;
+}
+
+std::optional<Index> Facts::extentOf(const Atom& leaf) const {
+  const Range* range = rangeOf(leaf);
+  return range != nullptr ? std::optional(range->extent) : std::nullopt;
+}
+
+std::int64_t Facts::knownDivisor(const Atom& atom) const {
+  if (atom.isLeaf()) return 1;
+  const std::int64_t left = knownDivisor(atom.left());
+  if (atom.kind() != AtomKind::FloorDiv) return std::gcd(left, knownDivisor(atom.right()));
+  const auto divisor = atom.right().asConstant();
+  return divisor && left % *divisor == 0 ? left / *divisor : 1;
+}
+
+std::int64_t Facts::knownDivisor(const Term& term) const {
+  std::int64_t divisor = std::abs(term.coefficient);
+  for (const Atom& factor : term.factors) divisor = productDivisor(divisor, knownDivisor(factor));
+  for (const Multiple& multiple : multiples_) {
+    if (multiple.value.terms().size() != 1 || multiple.value.offset() != 0) continue;
+    if (const auto quotient = exactQuotient(Index(term), multiple.value)) {
+      divisor = jointDivisor(divisor, productDivisor(multiple.divisor, divisorOfTerms(*quotient)));
+    }
+  }
+  return divisor;
+}
+
+std::int64_t Facts::divisorOfTerms(const Index& value) const {
+  const bool hasMagnitude = value.offset() != std::numeric_limits<std::int64_t>::min();
+  std::int64_t divisor = hasMagnitude ? std::abs(value.offset()) : kLargestDivisor;
+  for (const Term& term : value.terms()) divisor = std::gcd(divisor, knownDivisor(term));
+  return divisor;
+}
+
+std::int64_t Facts::knownDivisor(const Index& value) const {
+  std::int64_t divisor = divisorOfTerms(value);
+  for (const Multiple& multiple : multiples_) {
+    const auto [quotient, remainder] = divide(value, multiple.value);
+    if (quotient == 0) continue;
+    const std::int64_t ofProduct = productDivisor(multiple.divisor, divisorOfTerms(quotient));
+    divisor = jointDivisor(divisor, std::gcd(ofProduct, divisorOfTerms(remainder)));
+  }
+  return divisor;
+}
+
+std::optional<Index> Facts::magnitudeBound(const Atom& atom) const {
+  const Index value(atom);
+  if (atom.isUniform()) return provesNonNegative(value) ? value : max(value, -value);
+  if (atom.isLeaf()) {
+    const Range* range = rangeOf(atom);
+    if (range == nullptr) return std::nullopt;
+    return range->extent.isUniform() ? range->extent - 1 : magnitudeBound(range->extent);
+  }
+  if (atom.kind() == AtomKind::Mod) return atom.right() - 1;
+  const auto left = magnitudeBound(atom.left());
+  const auto right = magnitudeBound(atom.right());
+  if (!left || !right) return std::nullopt;
+  if (atom.kind() != AtomKind::FloorDiv) return max(*left, *right);
+  return provesNonNegative(atom.left()) ? floorDiv(*left, atom.right())
+                                        : ceilDiv(*left, atom.right());
+}
+
+std::optional<Index> Facts::magnitudeBound(const Index& value) const {
+  Index sum = value.offset() < 0 ? -Index(value.offset()) : value.offset();
+  for (const Term& term : value.terms()) {
+    Index bound = std::abs(term.coefficient);
+    for (const Atom& factor : term.factors) {
+      const auto ofFactor = magnitudeBound(factor);
+      if (!ofFactor) return std::nullopt;
+      bound = bound * *ofFactor;
+    }
+    sum = sum + bound;
+  }
+  return sum;
+}
+
+}  // namespace gpucg

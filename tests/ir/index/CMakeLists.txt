@@ -1,0 +1,1 @@
+gpucg_tests(index_tests gpucg_ir)

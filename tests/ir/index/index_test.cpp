@@ -1,0 +1,179 @@
+#include "ir/index/index.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "ir/error.h"
+#include "ir/index/arithmetic.h"
+#include "ir/index/simplify.h"
+
+namespace gpucg {
+namespace {
+
+class IndexTest : public testing::Test {
+ protected:
+  std::string simplified(const Index& index) const { return toString(simplify(index, facts)); }
+
+  Facts facts;
+  const Index b = Index::size("B");
+  const Index s = Index::size("S");
+  const Index d = Index::size("D");
+  const Index i = Index::variable("i");
+  const Index j = Index::variable("j");
+};
+
+TEST_F(IndexTest, EqualPolynomialsAreEqual) {
+  EXPECT_EQ((i + 1) * (i - 1), i * i - 1);
+  EXPECT_EQ(toString(s * (i + 2) - j - 3), "i*S + 2*S - j - 3");
+  EXPECT_EQ(toString(-floorDiv(i, 2)), "-(i // 2)");
+  EXPECT_EQ(exactQuotient(s * s - 1, s - 1), s + 1);
+}
+
+TEST_F(IndexTest, OverflowIsBadInput) { EXPECT_THROW(Index(std::int64_t{1} << 62) * s * 4, Error); }
+
+TEST_F(IndexTest, SplitIndicesRecombine) {
+  facts.addRange(i, b * s * d);
+  const Index flat = floorDiv(i, s * d) * s * d + mod(floorDiv(i, d), s) * d + mod(i, d);
+  EXPECT_EQ(simplified(flat), "i");
+  EXPECT_EQ(simplified(mod(floorDiv(i, d), s) * d + mod(i, d)), "i % (D*S)");
+  EXPECT_EQ(simplified(mod(floorDiv(i, s * d), b)), "i // (D*S)");
+}
+
+TEST_F(IndexTest, RangesRemoveDivisions) {
+  facts.addRange(i, s);
+  facts.addRange(j, d - 2);
+  EXPECT_EQ(simplified(floorDiv(i * (d - 2) + j, d - 2)), "i");
+  EXPECT_EQ(simplified(floorDiv(i * d + j, 4 * d)), "i // 4");
+  EXPECT_EQ(simplified(min(j, d)), "j");
+}
+
+TEST_F(IndexTest, ALaneLeavesItsVectorsCoordinates) {
+  facts.addRange(i, s);
+  facts.addRange(j, 8);
+  EXPECT_EQ(simplified(floorDiv(8 * i + j, d)), "(8*i + j) // D");
+  facts.assume(divisible(d, 8));
+  EXPECT_EQ(simplified(floorDiv(8 * i + j, d)), "(8*i) // D");
+  EXPECT_EQ(simplified(mod(8 * i + j, d)), "j + (8*i) % D");
+  EXPECT_EQ(simplified(8 * floorDiv(d, 8)), "D");
+}
+
+TEST_F(IndexTest, ProvesWindowsInBounds) {
+  facts.addRange(i, floorDiv(s, 2));
+  facts.addRange(j, 2);
+  EXPECT_TRUE(facts.provesWithin(2 * i + j, s));
+  EXPECT_FALSE(facts.provesWithin(2 * i + j + 1, s));
+  facts.assume(less(2 * i + j + 1, s));
+  EXPECT_TRUE(facts.provesWithin(2 * i + j + 1, s));
+}
+
+/// Random expressions over three sizes and three variables, each beside its plain value.
+class Sample {
+ public:
+  struct Expression {
+    Index index;
+    std::int64_t value;
+  };
+
+  explicit Sample(unsigned seed) : random_(seed) {
+    for (const char* name : {"A", "B", "C"}) {
+      const std::int64_t step = pick(1, 4);
+      sizes_.push_back({Index::size(name), step * pick(1, 6)});
+      if (pick(0, 1) == 0) facts.assume(divisible(sizes_.back().index, step));
+    }
+    leaves_ = sizes_;
+    for (const char* name : {"i", "j", "k"}) {
+      const Expression extent = positive();
+      leaves_.push_back({Index::variable(name), pick(0, extent.value - 1)});
+      facts.addRange(leaves_.back().index, extent.index);
+    }
+    const Expression fact = expression(2);
+    facts.assume(fact.value < 0 ? less(fact.index, 0) : lessEqual(0, fact.index));
+  }
+
+  Expression expression(int depth) {
+    if (depth == 0) {
+      const std::int64_t constant = pick(-4, 9);
+      return pick(0, 3) == 0 ? Expression{constant, constant} : leaves_[pick(0, 5)];
+    }
+    const Expression a = expression(depth - 1);
+    const Expression b = expression(static_cast<int>(pick(0, depth - 1)));
+    const Expression c = positive();
+    switch (pick(0, 7)) {
+      case 0:
+        return {a.index + b.index, a.value + b.value};
+      case 1:
+        return {a.index - b.index, a.value - b.value};
+      case 2:
+        return {floorDiv(a.index, c.index), floorQuotient(a.value, c.value)};
+      case 3:
+        return {mod(a.index, c.index), floorRemainder(a.value, c.value)};
+      case 4:
+        return {min(a.index, b.index), std::min(a.value, b.value)};
+      case 5:
+        return {max(a.index, b.index), std::max(a.value, b.value)};
+      default:
+        return {a.index * c.index + b.index, (a.value * c.value) + b.value};
+    }
+  }
+
+  std::int64_t valueOf(const Index& index) const {
+    return evaluate(index, [&](const Atom& atom) {
+      return std::ranges::find(leaves_, Index(atom), &Expression::index)->value;
+    });
+  }
+
+  Facts facts;
+
+ private:
+  std::int64_t pick(std::int64_t low, std::int64_t high) {
+    return low + static_cast<std::int64_t>(random_() % (high - low + 1));
+  }
+
+  Expression positive() {
+    const std::int64_t constant = pick(1, 8);
+    const Expression& a = sizes_[pick(0, 2)];
+    const Expression& b = sizes_[pick(0, 2)];
+    switch (pick(0, 5)) {
+      case 0:
+        return a;
+      case 1:
+        return {a.index * constant, a.value * constant};
+      case 2:
+        return {a.index * b.index, a.value * b.value};
+      case 3:
+        return {a.index + constant, a.value + constant};
+      default:
+        return {constant, constant};
+    }
+  }
+
+  std::mt19937 random_;
+  std::vector<Expression> sizes_;
+  std::vector<Expression> leaves_;
+};
+
+TEST(IndexProperties, EveryAnswerAgreesWithPlainEvaluation) {
+  const unsigned seeds = std::getenv("GPUCG_FULL_TESTS") != nullptr ? 100'000 : 4000;
+  unsigned proofs = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    Sample sample(seed);
+    const auto [index, value] = sample.expression(static_cast<int>(seed % 4) + 1);
+    SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << toString(index));
+    ASSERT_EQ(sample.valueOf(index), value);
+    ASSERT_EQ(sample.valueOf(simplify(index, sample.facts)), value);
+    ASSERT_EQ(sample.valueOf(expandRemainders(index)), value);
+    ASSERT_FALSE(sample.facts.proves(less(index, value)));
+    ASSERT_FALSE(sample.facts.proves(less(value, index)));
+    const std::int64_t divisor = sample.facts.knownDivisor(index);
+    ASSERT_TRUE(divisor == 0 ? value == 0 : value % divisor == 0);
+    ASSERT_LE(std::abs(value), sample.valueOf(sample.facts.magnitudeBound(index).value()));
+    proofs += sample.facts.proves(lessEqual(0, index)) ? 1 : 0;
+  }
+  EXPECT_GT(proofs, seeds / 3);
+}
+
+}  // namespace
+}  // namespace gpucg
