@@ -17,8 +17,9 @@ using Observed = std::map<BufferId, HostTensor>;
 
 struct CheckOptions {
   std::uint64_t seed = 0;  ///< Picks the sample.
-  /// Roughly how many scalar operations the check may take. The default is a few seconds' work.
-  std::int64_t budget = 1'000'000'000;
+  /// Roughly how many scalar operations the check may take, a term of a matrix product counting for
+  /// a sixteenth. The corners of each buffer are checked whatever they cost.
+  std::int64_t budget = 60'000'000;
 };
 
 /// An element that no right program could have stored.
@@ -46,9 +47,10 @@ struct CheckReport {
   bool sampled() const { return checked < elements; }
 };
 
-/// Compares each observed buffer with what the unfused `module` makes of the inputs and the earlier
-/// observed buffers. docs/checking.md has the rule. It throws what `evaluate` throws.
-CheckReport check(const loop::Module& module, const SizeValues& sizes,
+/// Compares each observed buffer with what the unfused `module` makes of the buffers that its
+/// kernel reads. `fused` has a nest for each kernel, and is asked only which buffers each loads and
+/// stores. docs/checking.md has the rule. It throws what `evaluate` throws.
+CheckReport check(const loop::Module& module, const loop::Module& fused, const SizeValues& sizes,
                   std::span<const HostTensor> inputs, const Observed& observed,
                   const CheckOptions& options = {});
 
