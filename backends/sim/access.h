@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "backends/sim/registers.h"
+#include "ir/thread/thread.h"
+
+namespace gpucg::backends::sim {
+
+struct Launch;
+struct Warp;
+
+inline constexpr int kWidestAccess = 16;
+
+/// The bytes that each lane moves.
+using Payload = std::array<std::byte, kWidestAccess>;
+using Payloads = std::array<Payload, kMaxLanes>;
+
+enum class Direction : std::uint8_t { Read, Write };
+
+/// What the lanes of a warp touch in one memory, for one instruction.
+struct Access {
+  const thread::Instruction* statement = nullptr;
+  thread::MemoryId memory = 0;
+  Direction direction = Direction::Read;
+  int width = 0;  ///< In bytes.
+  LaneMask lanes = 0;
+  bool collective = false;    ///< The warp makes it as a whole, so it is no lane's own.
+  bool asynchronous = false;  ///< A write that stays in flight until its histories `land`.
+};
+
+/// Each lane's first byte, in the shared memory or in the allocation.
+using Places = std::array<std::size_t, kMaxLanes>;
+
+/// Checks the lanes' bounds and alignment, and counts the access in the statistics.
+Places locate(Warp& warp, const Access& access, thread::RegisterId offset);
+
+/// These move the bytes, and check for races and for reads of what is unwritten or in flight.
+void read(Warp& warp, const Access& access, const Places& places, Payloads& to);
+void write(Warp& warp, const Access& access, const Places& places, const Payloads& from);
+
+/// The element at a place, such as `tile[12]`.
+std::string nameOfElement(const Launch& launch, thread::MemoryId memory, std::size_t place);
+
+}  // namespace gpucg::backends::sim

@@ -1,0 +1,73 @@
+#include "backends/sim/journal.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace gpucg::backends::sim {
+namespace {
+
+void writeBack(const Journal::Page& page) {
+  Allocation& allocation = *page.owner->allocation;
+  allocation.written[page.start / kPageBytes] |= page.stored;
+  std::byte* to = &allocation.bytes[page.start];
+  if (page.stored == maskOf(0, kPageBytes)) {
+    std::ranges::copy(page.bytes, to);
+    return;
+  }
+  for (ByteMask left = page.stored; left != 0; left &= left - 1) {
+    const int byte = std::countr_zero(left);
+    to[byte] = page.bytes[byte];
+  }
+}
+
+}  // namespace
+
+std::size_t Journal::open(Contested& owner, thread::MemoryId memory, std::size_t start) {
+  const Allocation& allocation = *owner.allocation;
+  const auto [entry, isNew] = pageAt_.try_emplace(allocation.address + start, pages_.size());
+  if (isNew) {
+    pages_.push_back({.owner = &owner,
+                      .memory = memory,
+                      .start = start,
+                      .firstHistory = histories_.size(),
+                      .written = allocation.written[start / kPageBytes]});
+    std::copy_n(&allocation.bytes[start], kPageBytes, pages_.back().bytes.begin());
+    histories_.resize(histories_.size() + (kPageBytes >> owner.granuleBits));
+  }
+  return entry->second;
+}
+
+std::optional<Collision> Journal::claim(const Page& page, std::uint32_t firstThread) {
+  const int bits = page.owner->granuleBits;
+  std::size_t granule = page.start >> bits;
+  for (const History& history : historiesOf(page, 0, kPageBytes)) {
+    const bool writes = history.writer() != kNobody;
+    const Actor actor = writes ? history.writer() : history.reader();
+    if (actor != kNobody) {
+      const Claim own(firstThread + actor, writes);
+      Claim& first = page.owner->claims[granule];
+      if (first && (writes || first.writes())) {
+        return Collision{page.memory, granule << bits, first, own};
+      }
+      if (!first) first = own;
+    }
+    ++granule;
+  }
+  return std::nullopt;
+}
+
+std::optional<Collision> Journal::commit(std::uint32_t firstThread) {
+  for (const Page& page : pages_) {
+    if (const auto collision = claim(page, firstThread)) return collision;
+    writeBack(page);
+  }
+  return std::nullopt;
+}
+
+void Journal::clear() {
+  pages_.clear();
+  histories_.clear();
+  pageAt_.clear();
+}
+
+}  // namespace gpucg::backends::sim

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/sim/heap.h"
+#include "backends/sim/history.h"
+#include "ir/thread/thread.h"
+
+namespace gpucg::backends::sim {
+
+/// An access to global memory by a thread, which is numbered across the whole grid.
+class Claim {
+ public:
+  static constexpr std::uint64_t kMaxThreads = (std::uint64_t{1} << 31) - 1;
+
+  Claim() = default;
+  Claim(std::uint32_t thread, bool writes) : bits_((thread + 1) * 2 + (writes ? 1 : 0)) {}
+
+  explicit operator bool() const { return bits_ != 0; }
+  std::uint32_t thread() const { return bits_ / 2 - 1; }
+  bool writes() const { return bits_ % 2 != 0; }
+
+ private:
+  std::uint32_t bits_ = 0;
+};
+
+/// An allocation that a launch may write, with the first claim on each of its granules.
+struct Contested {
+  Allocation* allocation = nullptr;
+  int granuleBits = 0;  ///< A granule has `1 << granuleBits` bytes.
+  std::vector<Claim> claims = {};
+};
+
+/// Two blocks' claims on a granule, of which at least one writes.
+struct Collision {
+  thread::MemoryId memory = 0;
+  std::size_t byte = 0;  ///< In the allocation.
+  Claim earlier;
+  Claim later;
+};
+
+/// A block's private copy of the contested pages that it touches.
+///
+/// Blocks that run at the same time thus share nothing that changes. Their journals are committed
+/// in the order of the grid, so that neither results nor reports depend on the host's timing.
+class Journal {
+ public:
+  struct Page {
+    Contested* owner = nullptr;
+    thread::MemoryId memory = 0;  ///< The one through which it was first touched.
+    std::size_t start = 0;        ///< In the allocation.
+    std::size_t firstHistory = 0;
+    ByteMask written = 0;  ///< By this block or before it.
+    ByteMask stored = 0;   ///< By this block.
+    std::array<std::byte, kPageBytes> bytes = {};
+  };
+
+  /// The page that holds a byte of the allocation. The next call may move it.
+  Page& pageOf(Contested& owner, thread::MemoryId memory, std::size_t byte) {
+    const std::size_t start = byte - byte % kPageBytes;
+    const bool same =
+        last_ < pages_.size() && pages_[last_].start == start && pages_[last_].owner == &owner;
+    if (!same) last_ = open(owner, memory, start);
+    return pages_[last_];
+  }
+
+  std::span<History> historiesOf(const Page& page, std::size_t byte, std::size_t count) {
+    const int bits = page.owner->granuleBits;
+    return {&histories_[page.firstHistory + (byte % kPageBytes >> bits)], count >> bits};
+  }
+
+  /// Claims what the block touched and writes what it stored, up to the first collision.
+  std::optional<Collision> commit(std::uint32_t firstThread);
+  void clear();
+
+ private:
+  std::size_t open(Contested& owner, thread::MemoryId memory, std::size_t start);
+  std::optional<Collision> claim(const Page& page, std::uint32_t firstThread);
+
+  std::vector<Page> pages_;
+  std::vector<History> histories_;
+  std::unordered_map<runtime::Address, std::size_t> pageAt_;
+  std::size_t last_ = 0;
+};
+
+}  // namespace gpucg::backends::sim

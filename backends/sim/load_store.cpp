@@ -1,0 +1,93 @@
+#include <cstring>
+#include <type_traits>
+
+#include "backends/sim/access.h"
+#include "backends/sim/block.h"
+#include "backends/sim/handlers.h"
+
+namespace gpucg::backends::sim {
+namespace {
+
+using thread::Instruction;
+
+template <class Element>
+using LaneOf = std::conditional_t<sizeof(Element) == 8, std::int64_t, std::int32_t>;
+
+template <class Element>
+Access accessOf(const Step& step, const Warp& warp, Direction direction, std::size_t count) {
+  return {.statement = step.instruction,
+          .memory = step.instruction->memory,
+          .direction = direction,
+          .width = static_cast<int>(count * sizeof(Element)),
+          .lanes = warp.enabled(*step.instruction)};
+}
+
+template <class Element>
+LaneOf<Element> elementOf(const Payload& payload, std::size_t index) {
+  if constexpr (std::is_same_v<Element, bool>) {
+    return payload[index] != std::byte{0} ? 1 : 0;
+  } else {
+    Element element;
+    std::memcpy(&element, &payload[index * sizeof element], sizeof element);
+    return element;
+  }
+}
+
+struct Load {
+  template <class Element>
+  static void run(const Step& step, Warp& warp) {
+    const Instruction& instruction = *step.instruction;
+    const Access access =
+        accessOf<Element>(step, warp, Direction::Read, instruction.results.size());
+    Payloads payloads;
+    forEachLane(warp.allLanes() & ~access.lanes, [&](int lane) { payloads[lane] = {}; });
+    read(warp, access, locate(warp, access, instruction.operands[0]), payloads);
+    for (std::size_t i = 0; i < instruction.results.size(); ++i) {
+      warp.registers.generate<LaneOf<Element>>(warp.slotOf(instruction.results[i]), [&](int lane) {
+        return elementOf<Element>(payloads[lane], i);
+      });
+    }
+  }
+};
+
+struct Store {
+  template <class Element>
+  static void run(const Step& step, Warp& warp) {
+    const Instruction& instruction = *step.instruction;
+    const auto values = std::span(instruction.operands).subspan(1);
+    const Access access = accessOf<Element>(step, warp, Direction::Write, values.size());
+    Payloads payloads;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const Slot slot = warp.slotOf(values[i]);
+      for (int lane = 0; lane < warp.registers.lanes(); ++lane) {
+        const auto element = static_cast<Element>(warp.registers.get<LaneOf<Element>>(slot, lane));
+        std::memcpy(&payloads[lane][i * sizeof element], &element, sizeof element);
+      }
+    }
+    write(warp, access, locate(warp, access, instruction.operands[0]), payloads);
+  }
+};
+
+/// Floats move as the integers of their size.
+template <class Operation>
+Handler moving(Type type) {
+  if (type == Type::Bool) return Operation::template run<bool>;
+  if (type == Type::U8) return Operation::template run<std::uint8_t>;
+  switch (byteSize(type)) {
+    case 1:
+      return Operation::template run<std::int8_t>;
+    case 2:
+      return Operation::template run<std::int16_t>;
+    case 4:
+      return Operation::template run<std::int32_t>;
+    default:
+      return Operation::template run<std::int64_t>;
+  }
+}
+
+}  // namespace
+
+Handler load(Type type) { return moving<Load>(type); }
+Handler store(Type type) { return moving<Store>(type); }
+
+}  // namespace gpucg::backends::sim

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/sim/access.h"
+#include "backends/sim/statistics.h"
+
+namespace gpucg::backends::sim {
+
+inline constexpr int kSectorBytes = 32;
+
+/// What one access of a warp costs.
+Traffic sharedTraffic(const Access& access, const Places& places);
+Traffic globalTraffic(const Access& access, const Places& places);
+
+}  // namespace gpucg::backends::sim
