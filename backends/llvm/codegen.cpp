@@ -1,0 +1,108 @@
+#include "backends/llvm/codegen.h"
+
+#include <array>
+
+#include <llvm/ADT/SmallString.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
+#include <llvm/Support/raw_ostream.h>
+#include <llvm/Transforms/Utils/Local.h>
+
+#include "backends/llvm/translate.h"
+#include "ir/error.h"
+
+namespace gpucg::backends {
+namespace {
+
+/// The scheduler has chosen the addresses, the widths and the order of the accesses. These passes
+/// would undo its choices, or spend time looking for work that is not there.
+constexpr auto kSkippedPasses = std::to_array<llvm::StringLiteral>({
+    "branch-folder",
+    "block-placement",
+    "codegenprepare",
+    "consthoist",
+    "early-tailduplication",
+    "expand-memcmp",
+    "infer-address-spaces",
+    "load-store-vectorizer",
+    "loop-reduce",
+    "canon-freeze",
+    "machine-scheduler",
+    "machine-sink",
+    "mergeicmps",
+    "nary-reassociate",
+    "partially-inline-libcalls",
+    "separate-const-offset-from-gep",
+    "slsr",
+    "speculative-execution",
+    "sroa",
+});
+
+/// LLVM's own switches for those passes are global, so the pipeline drops them as they arrive.
+class Pipeline final : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* added) override {
+    std::unique_ptr<llvm::Pass> pass(added);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info != nullptr && llvm::is_contained(kSkippedPasses, info->getPassArgument())) return;
+    PassManager::add(pass.release());
+  }
+};
+
+/// Packing leaves single conversions and extractions unused.
+void removeUnused(llvm::Function& function) {
+  for (llvm::BasicBlock& block : llvm::reverse(function)) {
+    for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::reverse(block))) {
+      if (llvm::isInstructionTriviallyDead(&instruction)) instruction.eraseFromParent();
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple, llvm::StringRef processor,
+                                                 llvm::StringRef features) {
+  const llvm::Triple parsed(triple);
+  std::string problem;
+  const llvm::Target* backEnd = llvm::TargetRegistry::lookupTarget(parsed, problem);
+  ensure(backEnd != nullptr, "LLVM: {}", problem);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
+      parsed, processor, features, options, std::nullopt, std::nullopt,
+      llvm::CodeGenOptLevel::Less));
+}
+
+std::unique_ptr<llvm::Module> makeModule(llvm::LLVMContext& context,
+                                         const llvm::TargetMachine& machine, const Dialect& dialect,
+                                         const thread::Kernel& kernel) {
+  auto module = std::make_unique<llvm::Module>(kernel.name, context);
+  module->setTargetTriple(machine.getTargetTriple());
+  module->setDataLayout(machine.createDataLayout());
+  translate(kernel, dialect, *module);
+  for (llvm::Function& function : *module) removeUnused(function);
+
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  const bool broken = llvm::verifyModule(*module, &stream);
+  ensure(!broken, "LLVM rejects the kernel {}: {}", kernel.name, problems);
+  return module;
+}
+
+std::string generateCode(llvm::TargetMachine& machine, llvm::Module& module,
+                         llvm::CodeGenFileType type) {
+  llvm::SmallString<0> code;
+  {
+    llvm::raw_svector_ostream stream(code);
+    Pipeline pipeline;
+    const bool failed = machine.addPassesToEmitFile(pipeline, stream, nullptr, type);
+    ensure(!failed, "LLVM cannot emit code for {}", machine.getTargetTriple().str());
+    pipeline.run(module);
+  }
+  return std::string(code);
+}
+
+}  // namespace gpucg::backends

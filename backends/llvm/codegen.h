@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <llvm/IR/Module.h>
+#include <llvm/Support/CodeGen.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "backends/llvm/dialect.h"
+#include "ir/thread/thread.h"
+
+namespace gpucg::backends {
+
+/// A machine that rounds every floating-point operation as written. Its back end must be registered.
+std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple, llvm::StringRef processor,
+                                                 llvm::StringRef features);
+
+/// A verified module that holds the kernel.
+std::unique_ptr<llvm::Module> makeModule(llvm::LLVMContext& context,
+                                         const llvm::TargetMachine& machine, const Dialect& dialect,
+                                         const thread::Kernel& kernel);
+
+std::string generateCode(llvm::TargetMachine& machine, llvm::Module& module,
+                         llvm::CodeGenFileType type);
+
+}  // namespace gpucg::backends

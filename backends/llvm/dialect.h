@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include "ir/thread/thread.h"
+
+namespace gpucg::backends {
+
+using LlvmValues = llvm::SmallVector<llvm::Value*, 4>;
+
+/// An address whose constant part is kept apart, because instructions have a field for it.
+struct Place {
+  llvm::Value* pointer = nullptr;
+  std::int32_t bytes = 0;
+  thread::Space space = thread::Space::Global;
+  bool readOnly = false;
+
+  llvm::Value* address(llvm::IRBuilder<>& ir) const {
+    return bytes == 0 ? pointer : ir.CreatePtrAdd(pointer, ir.getInt64(bytes));
+  }
+};
+
+/// What LLVM IR cannot say without naming a vendor. Each call appends to `ir`.
+class Dialect {
+ public:
+  using Ir = llvm::IRBuilder<>;
+
+  Dialect() = default;
+  Dialect(const Dialect&) = delete;
+  Dialect& operator=(const Dialect&) = delete;
+  Dialect(Dialect&&) = delete;
+  Dialect& operator=(Dialect&&) = delete;
+  virtual ~Dialect() = default;
+
+  virtual unsigned addressSpace(thread::Space space) const = 0;
+  /// Makes `function` an entry point with the kernel's launch bounds.
+  virtual void markEntry(llvm::Function& function, const thread::Kernel& kernel) const = 0;
+
+  virtual llvm::CallInst* threadId(Ir& ir) const = 0;
+  virtual llvm::Value* blockId(Ir& ir, int dimension) const = 0;
+  virtual void barrier(Ir& ir) const = 0;
+  virtual llvm::Value* shuffleXor(Ir& ir, llvm::Value* word, int lanes) const = 0;
+
+  /// One of the `Approx` operations.
+  virtual llvm::Value* approximate(Ir& ir, Scalar op, llvm::Value* x) const = 0;
+  /// A `float` or `double` to `i64`, saturating. NaN gives 0.
+  virtual llvm::Value* truncateToInteger(Ir& ir, llvm::Value* x) const = 0;
+
+  /// One access of up to four integer words. A load gives zeros where `mask` is false.
+  virtual LlvmValues maskedLoad(Ir& ir, const Place& from, llvm::Type* word, unsigned count,
+                                llvm::Value* mask) const = 0;
+  virtual void maskedStore(Ir& ir, const Place& to, llvm::ArrayRef<llvm::Value*> words,
+                           llvm::Value* mask) const = 0;
+
+  /// `mask` may be null.
+  virtual void copyAsync(Ir& ir, const Place& to, const Place& from, int bytes,
+                         llvm::Value* mask) const = 0;
+  virtual void commitCopies(Ir& ir) const = 0;
+  virtual void waitCopies(Ir& ir, int pendingGroups) const = 0;
+
+  virtual LlvmValues loadMatrix(Ir& ir, const Place& row, unsigned count,
+                                bool transposed) const = 0;
+  virtual LlvmValues matrixMultiply(Ir& ir, MatrixOp op,
+                                    llvm::ArrayRef<llvm::Value*> operands) const = 0;
+};
+
+const Dialect& nvptxDialect();
+
+}  // namespace gpucg::backends

@@ -1,0 +1,57 @@
+#include "backends/llvm/nvptx.h"
+
+#include <mutex>
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include "backends/llvm/codegen.h"
+#include "ir/error.h"
+
+namespace gpucg::backends {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> machineFor(const Target& target) {
+  ensure(target.vendor == Vendor::Nvidia, "{} does not run PTX", target.name);
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  // PTX 8.0 is the first with sm_90a. Drivers have read it since CUDA 12.0.
+  return makeMachine("nvptx64-nvidia-cuda", target.name, "+ptx80");
+}
+
+/// LLVM brackets each predicated access with two comments, which make the listing hard to read.
+std::string withoutAssemblyMarks(llvm::StringRef ptx) {
+  std::string kept;
+  kept.reserve(ptx.size());
+  for (const llvm::StringRef line : llvm::split(ptx.rtrim(), '\n')) {
+    if (line.ends_with("// begin inline asm") || line.ends_with("// end inline asm")) continue;
+    kept.append(line.data(), line.size()).push_back('\n');
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::string emitLlvm(const thread::Kernel& kernel, const Target& target) {
+  llvm::LLVMContext context;
+  std::string text;
+  llvm::raw_string_ostream(text) << *makeModule(context, *machineFor(target), nvptxDialect(),
+                                                kernel);
+  return text;
+}
+
+std::string emitPtx(const thread::Kernel& kernel, const Target& target) {
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  const std::unique_ptr<llvm::Module> module = makeModule(context, *machine, nvptxDialect(), kernel);
+  return withoutAssemblyMarks(generateCode(*machine, *module, llvm::CodeGenFileType::AssemblyFile));
+}
+
+}  // namespace gpucg::backends

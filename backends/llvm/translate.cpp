@@ -1,0 +1,386 @@
+#include "backends/llvm/translate.h"
+
+#include <limits>
+#include <vector>
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/IR/ConstantRange.h>
+
+#include "backends/llvm/scalars.h"
+#include "backends/llvm/words.h"
+
+namespace gpucg::backends {
+namespace {
+
+using thread::Block;
+using thread::Instruction;
+using thread::Op;
+using thread::RegisterId;
+using thread::Space;
+
+constexpr int kSharedAlignment = 128;
+
+/// `variable + constant`.
+struct Offset {
+  llvm::Value* variable = nullptr;
+  std::int64_t constant = 0;
+};
+
+/// Takes constant terms out of `offset` as long as their sum stays within `limit`.
+Offset splitOffset(llvm::Value* offset, std::int64_t limit) {
+  Offset split = {.variable = offset};
+  const auto absorb = [&](llvm::Value* term, llvm::Value* rest) {
+    auto* constant = llvm::dyn_cast<llvm::ConstantInt>(term);
+    if (constant == nullptr) return false;
+    const std::int64_t value = constant->getSExtValue();
+    if (value < -limit - split.constant || value > limit - split.constant) return false;
+    split = {.variable = rest, .constant = split.constant + value};
+    return true;
+  };
+  while (auto* sum = llvm::dyn_cast<llvm::AddOperator>(split.variable)) {
+    llvm::Value* a = sum->getOperand(0);
+    llvm::Value* b = sum->getOperand(1);
+    if (!absorb(b, a) && !absorb(a, b)) break;
+  }
+  absorb(split.variable, nullptr);
+  return split;
+}
+
+class Translator {
+ public:
+  Translator(const thread::Kernel& kernel, const Dialect& dialect, llvm::Module& module)
+      : kernel_(kernel),
+        dialect_(dialect),
+        module_(module),
+        ir_(module.getContext()),
+        values_(kernel.registers.size()) {}
+
+  void run() {
+    declareFunction();
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
+    emit(kernel_.body);
+    ir_.CreateRetVoid();
+  }
+
+ private:
+  /// Where control came from, and what the assignable registers held there.
+  struct Edge {
+    llvm::BasicBlock* from = nullptr;
+    LlvmValues values;
+  };
+
+  void declareFunction() {
+    std::vector<llvm::Type*> types;
+    std::vector<std::string> names;
+    const auto parameter = [&](llvm::Type* type, const std::string& name) {
+      types.push_back(type);
+      names.push_back(name);
+    };
+    llvm::Type* pointer = ir_.getPtrTy(dialect_.addressSpace(Space::Global));
+    for (const thread::Memory& memory : kernel_.memories) {
+      if (memory.space == Space::Global) parameter(pointer, memory.name);
+    }
+    firstScalar_ = types.size();
+    for (const thread::ScalarArgument& scalar : kernel_.scalars) {
+      parameter(registerType(ir_, scalar.type), scalar.name);
+    }
+    if (kernel_.canFail) parameter(pointer, "error");
+
+    function_ = llvm::Function::Create(llvm::FunctionType::get(ir_.getVoidTy(), types, false),
+                                       llvm::Function::ExternalLinkage, kernel_.name, module_);
+    function_->setConvergent();
+    function_->setDoesNotThrow();
+    dialect_.markEntry(*function_, kernel_);
+    for (auto [argument, name] : llvm::zip_equal(function_->args(), names)) argument.setName(name);
+
+    unsigned next = 0;
+    for (const thread::Memory& memory : kernel_.memories) {
+      bases_.push_back(memory.space == Space::Global ? function_->getArg(next++) : sharedMemory());
+    }
+  }
+
+  llvm::Value* sharedMemory() {
+    if (shared_ == nullptr) {
+      shared_ = new llvm::GlobalVariable(
+          module_, llvm::ArrayType::get(ir_.getInt8Ty(), 0), /*isConstant=*/false,
+          llvm::GlobalValue::ExternalLinkage, nullptr, kernel_.name + "_shared", nullptr,
+          llvm::GlobalValue::NotThreadLocal, dialect_.addressSpace(Space::Shared));
+      shared_->setAlignment(llvm::Align(kSharedAlignment));
+    }
+    return shared_;
+  }
+
+  Type typeOf(RegisterId id) const { return kernel_.registers[id].type; }
+
+  LlvmValues valuesOf(llvm::ArrayRef<RegisterId> registers) const {
+    LlvmValues values;
+    for (const RegisterId id : registers) values.push_back(values_[id]);
+    return values;
+  }
+
+  llvm::Value* maskOf(const Instruction& instruction) const {
+    return instruction.mask ? values_[*instruction.mask] : nullptr;
+  }
+
+  void define(llvm::ArrayRef<RegisterId> registers, llvm::ArrayRef<llvm::Value*> values) {
+    for (const auto [id, value] : llvm::zip_equal(registers, values)) {
+      values_[id] = value;
+      if (llvm::isa<llvm::Instruction>(value) && !value->hasName()) {
+        value->setName(kernel_.registers[id].name);
+      }
+    }
+  }
+
+  void emit(const Block& block) {
+    for (const Instruction& instruction : block) define(instruction.results, emit(instruction));
+  }
+
+  /// Gives the values of the results.
+  LlvmValues emit(const Instruction& instruction) {
+    const LlvmValues operands = valuesOf(instruction.operands);
+    const int immediate = instruction.immediate;
+    switch (instruction.op) {
+      case Op::Constant:
+        return {constant(instruction.constant)};
+      case Op::Argument:
+        return {function_->getArg(firstScalar_ + immediate)};
+      case Op::ThreadId:
+        return {threadId()};
+      case Op::BlockId:
+        return {dialect_.blockId(ir_, immediate)};
+      case Op::Apply:
+        return {emitScalar(ir_, dialect_, instruction.scalar, typeOf(instruction.operands.back()),
+                           typeOf(instruction.results[0]), operands)};
+      case Op::Declare:
+        return operands;
+      case Op::Load:
+        return load(instruction, place(instruction.memory, operands[0]));
+      case Op::LoadMatrix:
+        return dialect_.loadMatrix(ir_, place(instruction.memory, operands[0]),
+                                   instruction.results.size(), immediate == 1);
+      case Op::MatrixMultiply:
+        return dialect_.matrixMultiply(ir_, instruction.matrix, operands);
+      case Op::ShuffleXor:
+        return {shuffleXor(operands[0], immediate)};
+      case Op::For:
+        return {loop(instruction, operands[0], operands[1], operands[2])};
+      case Op::If:
+        branch(instruction, operands[0]);
+        break;
+      case Op::Assign:
+        define(instruction.operands[0], operands[1]);
+        break;
+      case Op::Store:
+        store(instruction, place(instruction.memory, operands[0]),
+              llvm::ArrayRef(operands).drop_front());
+        break;
+      case Op::CopyAsync: {
+        const Place to = place(instruction.memory, operands[0]);
+        dialect_.copyAsync(ir_, to, place(instruction.source, operands[1]), immediate,
+                           maskOf(instruction));
+        break;
+      }
+      case Op::CommitCopies:
+        dialect_.commitCopies(ir_);
+        break;
+      case Op::WaitCopies:
+        dialect_.waitCopies(ir_, immediate);
+        break;
+      case Op::Barrier:
+        dialect_.barrier(ir_);
+        break;
+      case Op::Fail:
+        dialect_.maskedStore(ir_, {.pointer = function_->getArg(function_->arg_size() - 1)},
+                             {ir_.getInt32(immediate + 1)}, operands[0]);
+        break;
+      case Op::Comment:
+        break;
+    }
+    return {};
+  }
+
+  llvm::Value* constant(const Number& number) {
+    llvm::Type* type = registerType(ir_, number.type());
+    if (isFloat(number.type())) return llvm::ConstantFP::get(type, number.real());
+    return llvm::ConstantInt::get(type, number.integer(), /*IsSigned=*/number.integer() < 0);
+  }
+
+  llvm::Value* threadId() {
+    llvm::CallInst* id = dialect_.threadId(ir_);
+    id->addRangeRetAttr(llvm::ConstantRange(llvm::APInt(32, 0), llvm::APInt(32, kernel_.threads)));
+    return id;
+  }
+
+  llvm::Value* shuffleXor(llvm::Value* value, int lanes) {
+    llvm::Type* type = value->getType();
+    const unsigned bits = type->getScalarSizeInBits();
+    llvm::Type* carrier = ir_.getInt32Ty();
+    if (bits == 64) {
+      LlvmValues halves =
+          elementsOf(ir_, ir_.CreateBitCast(value, llvm::FixedVectorType::get(carrier, 2)));
+      for (llvm::Value*& half : halves) half = dialect_.shuffleXor(ir_, half, lanes);
+      return ir_.CreateBitCast(vectorOf(ir_, halves), type);
+    }
+    llvm::Value* word = ir_.CreateZExt(ir_.CreateBitCast(value, ir_.getIntNTy(bits)), carrier);
+    return ir_.CreateBitCast(
+        ir_.CreateTrunc(dialect_.shuffleXor(ir_, word, lanes), ir_.getIntNTy(bits)), type);
+  }
+
+  /// The pointer may lie outside the memory when the constant brings it back, so it is not
+  /// `inbounds`.
+  Place place(thread::MemoryId id, llvm::Value* offset) {
+    const thread::Memory& memory = kernel_.memories[id];
+    const int size = byteSize(memory.type);
+    const int start = memory.space == Space::Shared ? memory.byteOffset : 0;
+    const Offset split =
+        splitOffset(offset, (std::numeric_limits<std::int32_t>::max() - start) / size);
+    llvm::Value* pointer = bases_[id];
+    if (split.variable != nullptr) {
+      pointer = ir_.CreateGEP(ir_.getIntNTy(8 * size), pointer, split.variable);
+    }
+    return {.pointer = pointer,
+            .bytes = static_cast<std::int32_t>(start + (split.constant * size)),
+            .space = memory.space,
+            .readOnly = memory.space == Space::Global && !memory.written};
+  }
+
+  LlvmValues load(const Instruction& instruction, const Place& from) {
+    const Type type = typeOf(instruction.results[0]);
+    const auto [word, count] = wordsFor(ir_, type, instruction.results.size());
+    if (llvm::Value* mask = maskOf(instruction)) {
+      return unpackWords(ir_, type, dialect_.maskedLoad(ir_, from, word, count, mask));
+    }
+    llvm::Type* whole = word;
+    if (count > 1) whole = llvm::FixedVectorType::get(word, count);
+    llvm::LoadInst* loaded = ir_.CreateAlignedLoad(
+        whole, from.address(ir_), llvm::Align(byteSize(type) * instruction.results.size()));
+    if (from.readOnly) {
+      loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                          llvm::MDNode::get(ir_.getContext(), {}));
+    }
+    return unpackWords(ir_, type, elementsOf(ir_, loaded));
+  }
+
+  void store(const Instruction& instruction, const Place& to,
+             llvm::ArrayRef<llvm::Value*> elements) {
+    const Type type = typeOf(instruction.operands.back());
+    const LlvmValues words = packWords(ir_, type, elements);
+    if (llvm::Value* mask = maskOf(instruction)) {
+      dialect_.maskedStore(ir_, to, words, mask);
+      return;
+    }
+    llvm::Value* whole = words.size() == 1 ? words[0] : vectorOf(ir_, words);
+    ir_.CreateAlignedStore(whole, to.address(ir_), llvm::Align(byteSize(type) * elements.size()));
+  }
+
+  /// The registers that the instruction's blocks assign, and that were declared before it.
+  std::vector<RegisterId> assignedWithin(const Instruction& instruction) const {
+    llvm::SetVector<RegisterId, std::vector<RegisterId>> assigned;
+    const auto visit = [&](const auto& self, const Instruction& inner) -> void {
+      if (inner.op == Op::Assign && values_[inner.operands[0]] != nullptr) {
+        assigned.insert(inner.operands[0]);
+      }
+      for (const Instruction& child : inner.body) self(self, child);
+      for (const Instruction& child : inner.otherwise) self(self, child);
+    };
+    visit(visit, instruction);
+    return assigned.takeVector();
+  }
+
+  llvm::BasicBlock* newBlock(const char* name) {
+    return llvm::BasicBlock::Create(ir_.getContext(), name);
+  }
+
+  void enter(llvm::BasicBlock* block) {
+    block->insertInto(function_);
+    ir_.SetInsertPoint(block);
+  }
+
+  Edge edgeFromHere(llvm::ArrayRef<RegisterId> assigned) const {
+    return {.from = ir_.GetInsertBlock(), .values = valuesOf(assigned)};
+  }
+
+  /// Starts a phi for each value of the block's first edge.
+  LlvmValues openPhis(const Edge& edge) {
+    LlvmValues phis;
+    for (llvm::Value* value : edge.values) phis.push_back(ir_.CreatePHI(value->getType(), 2));
+    addEdge(phis, edge);
+    return phis;
+  }
+
+  static void addEdge(const LlvmValues& phis, const Edge& edge) {
+    for (const auto [phi, value] : llvm::zip_equal(phis, edge.values)) {
+      llvm::cast<llvm::PHINode>(phi)->addIncoming(value, edge.from);
+    }
+  }
+
+  void join(llvm::BasicBlock* block, llvm::ArrayRef<RegisterId> assigned, const Edge& a,
+            const Edge& b) {
+    enter(block);
+    const LlvmValues phis = openPhis(a);
+    addEdge(phis, b);
+    define(assigned, phis);
+  }
+
+  void branch(const Instruction& instruction, llvm::Value* condition) {
+    const std::vector<RegisterId> assigned = assignedWithin(instruction);
+    const Edge before = edgeFromHere(assigned);
+    llvm::BasicBlock* then = newBlock("then");
+    llvm::BasicBlock* end = newBlock("end");
+    llvm::BasicBlock* otherwise = instruction.otherwise.empty() ? end : newBlock("otherwise");
+    ir_.CreateCondBr(condition, then, otherwise);
+
+    const auto arm = [&](llvm::BasicBlock* block, const Block& body) {
+      enter(block);
+      define(assigned, before.values);
+      emit(body);
+      ir_.CreateBr(end);
+      return edgeFromHere(assigned);
+    };
+    const Edge taken = arm(then, instruction.body);
+    join(end, assigned, taken, otherwise == end ? before : arm(otherwise, instruction.otherwise));
+  }
+
+  /// A test before the loop and another at its end, so that a trip takes one branch.
+  llvm::Value* loop(const Instruction& instruction, llvm::Value* start, llvm::Value* end,
+                    llvm::Value* step) {
+    const std::vector<RegisterId> assigned = assignedWithin(instruction);
+    const Edge before = edgeFromHere(assigned);
+    llvm::BasicBlock* body = newBlock("loop");
+    llvm::BasicBlock* done = newBlock("done");
+    ir_.CreateCondBr(ir_.CreateICmpSLT(start, end), body, done);
+
+    enter(body);
+    const LlvmValues counter = openPhis({.from = before.from, .values = {start}});
+    const LlvmValues carried = openPhis(before);
+    define(instruction.results, counter);
+    define(assigned, carried);
+    emit(instruction.body);
+    llvm::Value* next = ir_.CreateAdd(counter[0], step);
+    ir_.CreateCondBr(ir_.CreateICmpSLT(next, end), body, done);
+
+    const Edge after = edgeFromHere(assigned);
+    addEdge(counter, {.from = after.from, .values = {next}});
+    addEdge(carried, after);
+    join(done, assigned, before, after);
+    return counter[0];
+  }
+
+  const thread::Kernel& kernel_;
+  const Dialect& dialect_;
+  llvm::Module& module_;
+  llvm::IRBuilder<> ir_;
+  llvm::Function* function_ = nullptr;
+  llvm::GlobalVariable* shared_ = nullptr;
+  std::size_t firstScalar_ = 0;
+  std::vector<llvm::Value*> bases_;   ///< By memory.
+  std::vector<llvm::Value*> values_;  ///< What each register holds at the insertion point.
+};
+
+}  // namespace
+
+void translate(const thread::Kernel& kernel, const Dialect& dialect, llvm::Module& module) {
+  Translator(kernel, dialect, module).run();
+}
+
+}  // namespace gpucg::backends
