@@ -71,9 +71,9 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple, llvm::S
   ensure(backEnd != nullptr, "LLVM: {}", problem);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      parsed, processor, features, options, std::nullopt, std::nullopt,
-      llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(
+      backEnd->createTargetMachine(parsed, processor, features, options, std::nullopt, std::nullopt,
+                                   llvm::CodeGenOptLevel::Less));
 }
 
 std::unique_ptr<llvm::Module> makeModule(llvm::LLVMContext& context,

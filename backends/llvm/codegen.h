@@ -12,7 +12,8 @@
 
 namespace gpucg::backends {
 
-/// A machine that rounds every floating-point operation as written. Its back end must be registered.
+/// A machine that rounds every floating-point operation as written. Its back end must be
+/// registered.
 std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple, llvm::StringRef processor,
                                                  llvm::StringRef features);
 

@@ -50,7 +50,8 @@ std::string emitPtx(const thread::Kernel& kernel, const Target& target) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
-  const std::unique_ptr<llvm::Module> module = makeModule(context, *machine, nvptxDialect(), kernel);
+  const std::unique_ptr<llvm::Module> module =
+      makeModule(context, *machine, nvptxDialect(), kernel);
   return withoutAssemblyMarks(generateCode(*machine, *module, llvm::CodeGenFileType::AssemblyFile));
 }
 

@@ -35,10 +35,9 @@ class PredicatedAccess {
   unsigned registerBits() const { return std::max(bits_, 16U); }
 
   std::string opcode(std::string_view verb) const {
-    return fmt::format("@${} {}.{}{}{}.b{}", count_ + 1, verb,
-                       place_.space == Space::Global ? "global" : "shared",
-                       place_.readOnly ? ".nc" : "", count_ > 1 ? fmt::format(".v{}", count_) : "",
-                       bits_);
+    return fmt::format(
+        "@${} {}.{}{}{}.b{}", count_ + 1, verb, place_.space == Space::Global ? "global" : "shared",
+        place_.readOnly ? ".nc" : "", count_ > 1 ? fmt::format(".v{}", count_) : "", bits_);
   }
 
   std::string address() const {

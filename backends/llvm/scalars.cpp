@@ -34,7 +34,9 @@ llvm::Value* castInteger(Ir& ir, llvm::Value* x, Type from, Type to) {
 
 /// LLVM leaves division by 0, and of the lowest integer by -1, undefined. Both divide by 1 here.
 llvm::Value* divide(Ir& ir, Scalar op, Type type, llvm::Value* a, llvm::Value* b) {
-  const auto constant = [&](int value) { return llvm::ConstantInt::getSigned(b->getType(), value); };
+  const auto constant = [&](int value) {
+    return llvm::ConstantInt::getSigned(b->getType(), value);
+  };
   llvm::Value* isUnsafe = isSigned(type)
                               ? ir.CreateICmpULE(ir.CreateAdd(b, constant(1)), constant(1))
                               : ir.CreateIsNull(b);
@@ -49,7 +51,8 @@ llvm::Value* divide(Ir& ir, Scalar op, Type type, llvm::Value* a, llvm::Value* b
 llvm::Value* shift(Ir& ir, Scalar op, Type type, llvm::Value* a, llvm::Value* count) {
   llvm::Value* last = llvm::ConstantInt::get(a->getType(), (8 * byteSize(type)) - 1);
   llvm::Value* inRange = ir.CreateICmpULE(count, last);
-  if (op == Scalar::Shr && isSigned(type)) return ir.CreateAShr(a, choose(ir, inRange, count, last));
+  if (op == Scalar::Shr && isSigned(type))
+    return ir.CreateAShr(a, choose(ir, inRange, count, last));
   return choose(ir, inRange, op == Scalar::Shl ? ir.CreateShl(a, count) : ir.CreateLShr(a, count),
                 llvm::Constant::getNullValue(a->getType()));
 }

@@ -1,0 +1,32 @@
+#include "backends/legalize/coefficients.h"
+#include "backends/legalize/functions.h"
+
+namespace gpucg::backends::math {
+namespace {
+
+Value erfcOfPositive(Value size) {
+  const Value x = min(size, isSingle(size) ? 10.25 : 27.3);
+  const Scaled gaussian = scaledExp(exactProduct(x, -x));
+  const Value excess = kErfc(quotient(x, x + 3) - 0.5);
+  const Value numerator = fma(gaussian.significand, excess, gaussian.significand);
+  return Scaled{.significand = quotient(numerator, fma(x, 2, 1)), .exponent = gaussian.exponent}
+      .value();
+}
+
+}  // namespace
+
+Value erf(Value x) {
+  const Value size = abs(x);
+  const Value near = fma(kErf(x * x), size, size);
+  const Value tail = isSingle(x) ? approxExp2(kErfTail(size)) : erfcOfPositive(size);
+  const Value far = 1 - tail;
+  return copySign(select(size < 1, near, far), x);
+}
+
+Value erfc(Value x) {
+  const Value tail = erfcOfPositive(abs(x));
+  const Value mirrored = 2 - tail;
+  return select(x < 0, mirrored, tail);
+}
+
+}  // namespace gpucg::backends::math
