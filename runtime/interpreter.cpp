@@ -153,10 +153,11 @@ void Interpreter::checkInput(const Layout& layout) {
   // A stride that is never multiplied by anything but 0 is free, as it is in PyTorch.
   const std::size_t rank = isEmpty(sizes_) ? 0 : sizes_.size();
   for (std::size_t i = 0; i < rank; ++i) {
-    if (sizes_[i] == 1 || strideOf(layout.buffer, i) == strides_[i]) continue;
-    rejectInput(layout.buffer,
-                concat("its stride in dimension ", i, " is ", strideOf(layout.buffer, i), ", not ",
-                       strides_[i], describeSizes()));
+    const std::int64_t stride = strideOf(layout.buffer, i);
+    if (sizes_[i] == 1 || stride == strides_[i]) continue;
+    const std::string wanted =
+        stride < 0 ? "and none may be negative" : concat("not ", strides_[i], describeSizes());
+    rejectInput(layout.buffer, concat("its stride in dimension ", i, " is ", stride, ", ", wanted));
   }
   onInput(layout.buffer, input.address, bytesOf(layout.buffer));
 }

@@ -56,6 +56,7 @@ class Writer {
   template <class T>
   void write(const T& value) {
     if constexpr (Number<T>) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): only the value's own bytes are written.
       const auto bits = static_cast<std::uint64_t>(value);
       for (std::size_t i = 0; i < sizeof(T); ++i) {
         bytes_.push_back(static_cast<std::byte>(bits >> (8 * i)));

@@ -1,0 +1,1 @@
+gpucg_tests(encoder_tests gpucg_backends)

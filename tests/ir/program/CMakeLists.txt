@@ -1,0 +1,1 @@
+gpucg_tests(program_tests gpucg_ir)

@@ -1,0 +1,146 @@
+#include "runtime/cuda/device.h"
+
+#include <sstream>
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "runtime/error.h"
+#include "stand_in/control.h"
+
+namespace gpucg::runtime {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr const char* kLibrary = GPUCG_STAND_IN_CUDA;
+
+std::string deviceErrorOf(const auto& action) {
+  try {
+    action();
+    return "no error";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::Device);
+    return error.what();
+  }
+}
+
+StandInControl& freshControl() {
+  void* const function = dlsym(dlopen(kLibrary, RTLD_NOW), "standInControl");
+  return *reinterpret_cast<StandInControl* (*)()>(function)() = {};
+}
+
+class Cuda : public testing::Test {
+ public:
+  void TearDown() override {
+    EXPECT_EQ(control.resources, 0);
+    EXPECT_EQ(control.contextDepth, 0);
+  }
+
+  StandInControl& control = freshControl();
+};
+
+TEST_F(Cuda, ListsTheDevices) {
+  const std::vector<DeviceProperties> devices = cudaDevices(kLibrary);
+  ASSERT_EQ(devices.size(), 2);
+  EXPECT_THAT(devices[1],
+              testing::FieldsAre("Stand-in 11", 86, 108, 100'000, std::int64_t{80} << 30, 4096,
+                                 1'500'000, ElementsAre(1000, 200, 30)));
+}
+
+TEST_F(Cuda, SaysWhatIsMissing) {
+  EXPECT_THAT(deviceErrorOf([] { cudaDevices(GPUCG_STAND_IN_CUDA ".absent"); }),
+              StartsWith("no NVIDIA driver was found: "));
+  EXPECT_EQ(deviceErrorOf([] { cudaDevices("libm.so.6"); }),
+            "the NVIDIA driver is too old: it has no cuInit");
+  EXPECT_EQ(deviceErrorOf([] { const CudaDevice device(2, kLibrary); }),
+            "there is no GPU cuda:2; the driver finds 2 GPUs");
+  control.devices = 0;
+  EXPECT_EQ(deviceErrorOf([] { cudaDevices(kLibrary); }), "the NVIDIA driver finds no GPU");
+}
+
+TEST_F(Cuda, MovesMemory) {
+  CudaDevice device(0, kLibrary);
+  const Address a = device.allocate(8);
+  const Address b = device.allocate(8);
+  std::array<std::int32_t, 2> words = {5, 6};
+  device.upload(a, std::as_bytes(std::span(words)));
+  device.fill(b, std::byte{0xff}, 8);
+  device.copy(b, a + 4, 4);
+  device.download(std::as_writable_bytes(std::span(words)), b);
+  EXPECT_THAT(words, ElementsAre(6, -1));
+  for (const Address address : {a, b, device.allocate(0)}) device.release(address);
+}
+
+TEST_F(Cuda, LaunchesWithLargeSharedMemoryAndTheErrorWord) {
+  CudaDevice device(0, kLibrary);
+  const ErrorWord word = device.newErrorWord();
+  EXPECT_EQ(+*word.host, 0);
+  // Neither view ends with a zero.
+  const std::string_view text = ".entry store and more";
+  KernelHandle kernel = device.load({text.substr(7, 5), text.substr(0, 12), 65'536});
+  std::string stream = "mine";
+  for (const std::size_t count : {2, 100}) {
+    std::vector<std::uint64_t> arguments = {word.device, 0xabcd00000000 + count};
+    arguments.resize(count);
+    device.launch({kernel, {4, 3, 2}, 128, 65'536, arguments, stream.data()});
+    EXPECT_EQ(control.lastLaunch, "4 3 2 128 1 1 65536 mine");
+    EXPECT_EQ(+*word.host, count);
+  }
+}
+
+TEST_F(Cuda, SaysWhyAKernelDoesNotLoad) {
+  CudaDevice device(0, kLibrary);
+  EXPECT_EQ(deviceErrorOf([&] { device.load({"k", "nonsense"}); }),
+            "cuModuleLoadDataEx failed while compiling kernel k: CUDA error 218\n"
+            "line 1: syntax error");
+  EXPECT_EQ(deviceErrorOf([&] { device.load({"k", ".entry k", 100'001}); }),
+            "kernel k needs 100001 bytes of shared memory, but Stand-in 10 has 100000 for a block");
+}
+
+TEST_F(Cuda, TimesWithEvents) {
+  CudaDevice device(0, kLibrary);
+  const std::array events = {device.newEvent(), device.newEvent()};
+  for (CudaDevice::Event event : events) device.record(event);
+  EXPECT_EQ(device.secondsBetween(events[0], events[1]), 0.25);
+}
+
+void useEveryFunction() {
+  CudaDevice device(0, kLibrary);
+  const Address word = device.newErrorWord().device;
+  device.release(device.allocate(4));
+  std::array<std::byte, 4> bytes = {};
+  device.upload(word, bytes);
+  device.download(bytes, word);
+  device.copy(word, word + 2, 2);
+  device.fill(word, {}, 4);
+  const std::array<std::uint64_t, 2> arguments = {word, 1};
+  device.launch({.kernel = device.load({"k", ".entry k", 50'000}), .arguments = arguments});
+  device.synchronize(nullptr);
+  CudaDevice::Event event = device.newEvent();
+  device.record(event);
+  device.secondsBetween(event, event);
+}
+
+TEST_F(Cuda, NamesEveryFailureAndLeaksNothing) {
+  EXPECT_EQ(deviceErrorOf(useEveryFunction), "no error");
+  control.failure = 2;
+  std::istringstream names(
+      "cuInit cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute "
+      "cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain cuCtxGetCurrent cuCtxPushCurrent_v2 "
+      "cuCtxSynchronize cuMemAlloc_v2 cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemcpyHtoD_v2 "
+      "cuMemcpyDtoH_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async cuModuleLoadDataEx cuModuleGetFunction "
+      "cuFuncSetAttribute cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventRecord "
+      "cuEventSynchronize cuEventElapsedTime");
+  while (names >> control.failing) {
+    const std::string message = deviceErrorOf(useEveryFunction);
+    EXPECT_THAT(message, StartsWith(control.failing + " failed"));
+    EXPECT_THAT(message, HasSubstr(": CUDA_ERROR_OUT_OF_MEMORY (out of memory)"));
+  }
+}
+
+}  // namespace
+}  // namespace gpucg::runtime

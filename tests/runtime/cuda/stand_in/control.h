@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+/// What a test can set and see in the stand-in for libcuda, which gives it by `standInControl`.
+struct StandInControl {
+  int devices = 2;
+  std::string failing;  ///< This function returns `failure`.
+  int failure = 0;
+
+  int resources = 0;     ///< Contexts, memory, modules and events that have not been given back.
+  int contextDepth = 0;  ///< Of the stack of current contexts.
+  std::string lastLaunch;
+};
