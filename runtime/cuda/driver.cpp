@@ -39,6 +39,11 @@ Driver::Driver(const char* library) {
              eventSynchronize, eventElapsed);
 
   const Result result = init.address(0);
+  if (result == kStubLibrary) {
+    // The stub cannot even name its error.
+    throw Error(ErrorKind::Device,
+                concat("no NVIDIA driver was found: ", library, " is the CUDA toolkit's stub"));
+  }
   if (result != kSuccess && result != kNoDevice) fail(init.symbol, result);
   int count = 0;
   if (result == kSuccess) call(deviceCount, &count);

@@ -14,6 +14,7 @@ using Pointer = std::uint64_t;
 using Handle = void*;  ///< A context, module, function, stream or event.
 
 inline constexpr Result kSuccess = 0;
+inline constexpr Result kStubLibrary = 34;
 inline constexpr Result kNoDevice = 100;
 
 // CUdevice_attribute.

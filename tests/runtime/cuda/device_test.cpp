@@ -60,6 +60,8 @@ TEST_F(Cuda, SaysWhatIsMissing) {
             "there is no GPU cuda:2; the driver finds 2 GPUs");
   control.devices = 0;
   EXPECT_EQ(deviceErrorOf([] { cudaDevices(kLibrary); }), "the NVIDIA driver finds no GPU");
+  control = {.failing = "cuInit", .failure = 34};
+  EXPECT_THAT(deviceErrorOf([] { cudaDevices(kLibrary); }), HasSubstr("the CUDA toolkit's stub"));
 }
 
 TEST_F(Cuda, MovesMemory) {

@@ -79,6 +79,7 @@ TEST(CudaDeclarations, MatchNvidiasHeader) {
 }
 
 static_assert(kSuccess == CUDA_SUCCESS && kNoDevice == CUDA_ERROR_NO_DEVICE);
+static_assert(kStubLibrary == CUDA_ERROR_STUB_LIBRARY);
 static_assert(kMaxGridX == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
 static_assert(kMaxGridY == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y);
 static_assert(kMaxGridZ == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z);
