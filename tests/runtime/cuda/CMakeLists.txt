@@ -1,4 +1,6 @@
 add_library(stand_in_cuda MODULE stand_in/libcuda.cpp)
+# Its functions spell the opaque handles with types of their own.
+target_compile_options(stand_in_cuda PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 gpucg_tests(cuda_tests gpucg_runtime ${CMAKE_DL_LIBS})
 add_dependencies(cuda_tests stand_in_cuda)
