@@ -1,0 +1,1 @@
+gpucg_tests(tools_tests gpucg_tools)

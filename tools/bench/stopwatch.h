@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "runtime/cuda/device.h"
+#include "tools/compiler/call_memory.h"
+
+namespace gpucg::tools {
+
+struct Timing {
+  double seconds = 0;  ///< The median.
+  double spread = 0;   ///< The distance between the quartiles, as a share of the median.
+};
+
+/// Work that can be started in several ways that cost the same but share no memory.
+struct Workload {
+  int copies = 1;
+  int launches = 1;  ///< In each copy.
+  std::function<void(int copy)> start;
+};
+
+/// Times work on a GPU with events.
+///
+/// A sample is a batch of copies of the work, queued behind a large memory copy. That copy evicts
+/// the L2 cache, and keeps the GPU busy until the host has queued the batch, so that the time holds
+/// neither cache hits on earlier samples nor the host's cost of launching.
+class Stopwatch {
+ public:
+  /// Two buffers that are far larger than the cache, and hold random bits.
+  struct Scratch {
+    runtime::Address from = 0;
+    runtime::Address to = 0;
+    std::size_t bytes = 0;
+  };
+
+  explicit Stopwatch(runtime::CudaDevice& device);
+
+  const Scratch& scratch() const { return scratch_; }
+
+  /// Warms up, then samples for about `budget` seconds, and at least five times.
+  Timing measure(const Workload& workload, double budget);
+
+ private:
+  double sample(const Workload& workload, int copies);
+
+  runtime::CudaDevice* device_;
+  CallMemory memory_;
+  Scratch scratch_;
+  runtime::CudaDevice::Event start_;
+  runtime::CudaDevice::Event end_;
+};
+
+}  // namespace gpucg::tools

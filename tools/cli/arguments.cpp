@@ -1,0 +1,108 @@
+#include <charconv>
+
+#include <CLI/CLI.hpp>
+
+#include "ir/error.h"
+#include "tools/cli/options.h"
+
+namespace gpucg::cli {
+namespace {
+
+CLI::App& addCommand(CLI::App& app, Options& options, Command command, const std::string& name,
+                     const std::string& description) {
+  CLI::App& parser = *app.add_subcommand(name, description);
+  parser.callback([&options, command] { options.command = command; });
+  parser.add_flag("--json", options.json, "Print one JSON object");
+  return parser;
+}
+
+void addGraphOptions(CLI::App& parser, Options& options) {
+  parser.add_option("graph", options.graph, "An .ir file")->required()->type_name("FILE");
+  parser.add_option("--arch", options.archs, "Such as sm_80. Default: the GPU's own, else sm_80")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A[,A...]");
+  parser.add_option("--set", options.sizes, "Sizes. Default: the inputs' own, else the hints")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("B=8[,S=100...]");
+  parser.add_option("--input", options.inputs, "Inputs by name; the others are random")
+      ->allow_extra_args(false)
+      ->type_name("F.safetensors|x=F.npy");
+}
+
+/// CLI11 would wrap a negative number, and read a leading zero as octal.
+std::uint64_t parseSeed(const std::string& text) {
+  std::uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    badInput({}, "--seed takes an integer from 0 to 2^64 - 1, not '{}'", text);
+  }
+  return seed;
+}
+
+void addCallOptions(CLI::App& parser, Options& options) {
+  addGraphOptions(parser, options);
+  parser.add_option("--device", options.device, "auto (the default), cuda, cuda:N or sim")
+      ->type_name("D");
+  const auto setSeed = [&options](const std::string& text) { options.seed = parseSeed(text); };
+  parser.add_option_function<std::string>("--seed", setSeed, "For random inputs. Default: 0")
+      ->type_name("N");
+  parser.add_flag("--no-check", options.noCheck, "Do not compare with the reference evaluator");
+}
+
+CLI::Option* addOptional(CLI::App& parser, const std::string& name,
+                         std::optional<std::string>& value, const std::string& description) {
+  return parser.add_option_function<std::string>(
+      name, [&value](const std::string& text) { value = text; }, description);
+}
+
+void addCommands(CLI::App& app, Options& options) {
+  CLI::App& run = addCommand(app, options, Command::Run, "run", "Compile, run and check a graph");
+  addCallOptions(run, options);
+  addOptional(run, "-o,--output", options.output, "Write the results by name")
+      ->type_name("F.safetensors");
+  run.add_flag("--statistics", options.statistics,
+               "Show the simulator's counts of sectors and bank conflicts");
+
+  CLI::App& dump = addCommand(app, options, Command::Dump, "dump", "Show the compiler's stages");
+  addGraphOptions(dump, options);
+  addOptional(dump, "--stage", options.stage, "graph, loop, schedule, thread, host, llvm or ptx")
+      ->type_name("S");
+  addOptional(dump, "-o,--output", options.output, "Write the stages to this folder")
+      ->type_name("DIR");
+
+  addCallOptions(addCommand(app, options, Command::Bench, "bench",
+                            "Time each kernel on a GPU, beside the GPU's ceilings"),
+                 options);
+  addCommand(app, options, Command::Devices, "devices", "List the devices and their archs");
+}
+
+}  // namespace
+
+bool parseArguments(int argc, const char* const* argv, Options& options) {
+  CLI::App app("A GPU-first tensor compiler.", "gpucg");
+  app.set_version_flag("--version", "gpucg " GPUCG_VERSION);
+  app.require_subcommand(1);
+  app.footer(
+      "Exit status: 0 fine, 1 results differ, 2 bad input, 3 unsupported, 4 device error, "
+      "70 internal error.");
+  addCommands(app, options);
+
+  try {
+    app.parse(argc, argv);
+    return true;
+  } catch (const CLI::Success& answer) {
+    app.exit(answer);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> commands = app.get_subcommands();
+    if (!commands.empty()) {
+      badInput({}, "{}; see 'gpucg {} --help'", error.what(), commands.front()->get_name());
+    }
+    badInput({}, "{}; the commands are run, dump, bench and devices",
+             argc > 1 ? fmt::format("unknown command '{}'", argv[1]) : "no command");
+  }
+}
+
+}  // namespace gpucg::cli

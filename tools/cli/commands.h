@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ir/eval/check.h"
+#include "tools/cli/options.h"
+
+namespace gpucg::cli {
+
+/// What a command has to say. A command that fails throws instead, and prints nothing.
+struct Outcome {
+  std::string text;
+  std::optional<eval::Mismatch> mismatch;  ///< If the check failed.
+};
+
+/// `text` is the contents of the graph's file.
+Outcome run(const Options& options, std::string_view text);
+Outcome dump(const Options& options, std::string_view text);
+Outcome bench(const Options& options, std::string_view text);
+Outcome devices(const Options& options);
+
+}  // namespace gpucg::cli

@@ -1,0 +1,68 @@
+#include <array>
+#include <utility>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/job.h"
+#include "tools/cli/json.h"
+#include "tools/compiler/sizes.h"
+#include "tools/compiler/stages.h"
+#include "tools/files/file.h"
+
+namespace gpucg::cli {
+namespace {
+
+using Stages = std::span<const tools::Stage>;
+
+Stages stagesOf(const Options& options) {
+  if (options.stage) return {&tools::stageNamed(*options.stage), 1};
+  if (!options.output) badInput({}, "dump needs --stage S for one stage, or -o DIR for all");
+  return tools::allStages();
+}
+
+std::vector<std::string> textsOf(Stages stages, tools::Source source, const Target& target,
+                                 const SizeValues& sizes) {
+  // An early stage can be read even if a later one fails.
+  if (stages.size() == 1 && stages.front().ofSource != nullptr) {
+    tools::checkRequirements(source.module, sizes);
+    return {stages.front().ofSource(source)};
+  }
+  const tools::Compilation compilation = tools::compile(std::move(source), target, sizes);
+  std::vector<std::string> texts;
+  for (const tools::Stage& stage : stages) texts.push_back(tools::stageText(stage, compilation));
+  return texts;
+}
+
+std::string write(const std::string& folder, const tools::Stage& stage, std::string_view text) {
+  std::string path = fmt::format("{}{}{}.{}", folder, folder.ends_with('/') ? "" : "/", stage.name,
+                                 stage.extension);
+  tools::writeFile(path, std::array{text});
+  return path;
+}
+
+}  // namespace
+
+Outcome dump(const Options& options, std::string_view text) {
+  const Stages stages = stagesOf(options);
+  const Target& target = *placementOf(options, {tools::DeviceRequest::Kind::Simulator}).target;
+  if (options.archs.size() > 1) unsupported({}, "dump shows one arch at a time");
+  tools::Source source = tools::readSource(text);
+  const SizeValues sizes = readGiven(source, options).sizes;
+  const std::vector<std::string> texts = textsOf(stages, std::move(source), target, sizes);
+
+  Json json = {{"arch", target.name}};
+  if (!options.output) {
+    json.update({{"stage", stages.front().name}, {"text", texts.front()}});
+    return {options.json ? toText(json) : texts.front()};
+  }
+  tools::makeFolder(*options.output);
+  std::string paths;
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    const std::string path = write(*options.output, stages[i], texts[i]);
+    json["files"][std::string(stages[i].name)] = path;
+    paths += path + '\n';
+  }
+  return {options.json ? toText(json) : paths};
+}
+
+}  // namespace gpucg::cli

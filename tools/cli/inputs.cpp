@@ -1,0 +1,210 @@
+#include "tools/cli/inputs.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <set>
+#include <utility>
+
+#include <fmt/ranges.h>
+
+#include "ir/eval/random_inputs.h"
+#include "ir/program/printer.h"
+#include "tools/compiler/sizes.h"
+#include "tools/files/file.h"
+#include "tools/files/npy.h"
+#include "tools/files/safetensors.h"
+#include "tools/host_tensor.h"
+
+namespace gpucg::cli {
+namespace {
+
+using tools::NamedTensor;
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+bool isName(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_';
+  });
+}
+
+std::string listOf(std::string_view what, const auto& names) {
+  if (names.empty()) return fmt::format("it has no {}", what);
+  return fmt::format("its {} are {}", what, fmt::join(names, ", "));
+}
+
+/// The file that an `--input` names, and the input that it is for if it is a `.npy` file.
+struct InputFile {
+  std::string path;
+  std::optional<std::string> input;
+
+  static InputFile parse(const std::string& argument) {
+    const std::size_t equals = argument.find('=');
+    const std::string name = argument.substr(0, equals);
+    if (equals == std::string::npos || !isName(name)) return {argument};
+    return {argument.substr(equals + 1), name};
+  }
+
+  std::vector<NamedTensor> read() const {
+    const std::string contents = tools::readFile(path);
+    if (!input && contents.starts_with(tools::kNpyMagic)) {
+      badInput({}, "{0}: a .npy file does not name its input; write --input NAME={0}", path);
+    }
+    try {
+      if (!input) return tools::parseSafetensors(contents);
+      std::vector<NamedTensor> tensors;
+      tensors.push_back({*input, tools::parseNpy(contents)});
+      return tensors;
+    } catch (const Error& error) {
+      throw Error(error.kind(), fmt::format("{}: {}", path, error.what()));
+    }
+  }
+};
+
+/// Gathers tensors and sizes, and remembers where each came from for the messages.
+class Gatherer {
+ public:
+  explicit Gatherer(const tools::Source& source) : source_(&source) {}
+
+  void addSetting(std::string_view setting) {
+    const std::size_t equals = setting.find('=');
+    const std::string symbol(trimmed(setting.substr(0, equals)));
+    if (equals == std::string_view::npos || symbol.empty()) {
+      badInput({}, "--set takes sizes such as B=8,S=100, not '{}'", setting);
+    }
+    if (const std::set<std::string> known = symbols(); !known.contains(symbol)) {
+      badInput({}, "--set {}: {} has no size '{}'; {}", setting, source_->module.name, symbol,
+               listOf("sizes", known));
+    }
+    const std::string_view digits = trimmed(setting.substr(equals + 1));
+    std::int64_t value = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (error != std::errc() || end != digits.data() + digits.size() || value < 0) {
+      badInput({}, "--set {}: a size is an integer from 0 to 2^63 - 1", setting);
+    }
+    bind(symbol, value, "--set", {});
+  }
+
+  void addTensor(const std::string& path, NamedTensor named) {
+    const BufferId id = inputNamed(path, named.name);
+    const Buffer& input = source_->inputs()[id];
+    if (const auto [earlier, isNew] = paths_.emplace(id, path); !isNew) {
+      badInput({}, "'{}' is given twice: in {} and in {}", input.name, earlier->second, path);
+    }
+    const HostTensor& tensor = given_.tensors[id] = std::move(named.tensor);
+    if (tensor.type != input.type || tensor.sizes.size() != input.sizes.size()) misfit(id, "");
+    for (std::size_t d = 0; d < tensor.sizes.size(); ++d) {
+      if (const auto symbol = tools::symbolOf(input.sizes[d])) {
+        bind(*symbol, tensor.sizes[d], fmt::format("'{}' in {}", input.name, path), input.location);
+      }
+    }
+  }
+
+  Given finish() && {
+    for (const auto& [id, tensor] : given_.tensors) {
+      const std::vector<Index>& declared = source_->inputs()[id].sizes;
+      for (std::size_t d = 0; d < declared.size(); ++d) {
+        if (!tools::determines(given_.sizes, declared[d])) continue;
+        const std::int64_t wanted = evaluate(declared[d], given_.sizes);
+        if (wanted == tensor.sizes[d]) continue;
+        misfit(id, declared[d].asConstant()
+                       ? ""
+                       : fmt::format(", where {} is {}", toString(declared[d]), wanted));
+      }
+    }
+    return std::move(given_);
+  }
+
+ private:
+  std::set<std::string> symbols() const {
+    std::set<std::string> found;
+    for (const Buffer& input : source_->inputs()) {
+      for (const Index& size : input.sizes) {
+        if (const auto symbol = tools::symbolOf(size)) found.insert(*symbol);
+      }
+    }
+    return found;
+  }
+
+  BufferId inputNamed(const std::string& path, const std::string& name) const {
+    std::vector<std::string_view> names;
+    for (const Buffer& input : source_->inputs()) {
+      if (input.name == name) return static_cast<BufferId>(names.size());
+      names.emplace_back(input.name);
+    }
+    badInput({}, "{}: {} has no input '{}'; {}", path, source_->module.name, name,
+             listOf("inputs", names));
+  }
+
+  void bind(const std::string& symbol, std::int64_t value, const std::string& origin,
+            Location where) {
+    const std::int64_t bound = given_.sizes.emplace(symbol, value).first->second;
+    const std::string& earlier = origins_.emplace(symbol, origin).first->second;
+    if (bound != value) {
+      badInput(where, "{} is {} by {}, but {} by {}", symbol, value, origin, bound, earlier);
+    }
+  }
+
+  [[noreturn]] void misfit(BufferId id, std::string_view detail) const {
+    const Buffer& input = source_->inputs()[id];
+    const HostTensor& tensor = given_.tensors.at(id);
+    badInput(input.location, "'{}' in {} is {}, but is declared as {}{}", input.name, paths_.at(id),
+             tools::describe(tensor.type, tensor.sizes), program::declarationOf(input), detail);
+  }
+
+  const tools::Source* source_;
+  Given given_;
+  std::map<BufferId, std::string> paths_;
+  std::map<std::string, std::string> origins_;
+};
+
+}  // namespace
+
+Given readGiven(const tools::Source& source, const Options& options) {
+  Gatherer gatherer(source);
+  for (const std::string& setting : options.sizes) gatherer.addSetting(setting);
+  for (const std::string& argument : options.inputs) {
+    const InputFile file = InputFile::parse(argument);
+    std::vector<NamedTensor> tensors = file.read();
+    if (tensors.empty() && !source.inputs().empty()) {
+      badInput({}, "{}: the file holds no tensors", file.path);
+    }
+    for (NamedTensor& named : tensors) gatherer.addTensor(file.path, std::move(named));
+  }
+  return std::move(gatherer).finish();
+}
+
+SizeValues completeSizes(const tools::Source& source, const Given& given) {
+  SizeValues sizes = given.sizes;
+  for (const Buffer& input : source.inputs()) {
+    for (const Index& size : input.sizes) {
+      const std::optional<std::string> symbol = tools::symbolOf(size);
+      if (!symbol || sizes.contains(*symbol)) continue;
+      const auto hint = source.module.hints.find(*symbol);
+      if (hint == source.module.hints.end()) {
+        badInput(input.location,
+                 "the size {0} has no value: give --set {0}=N, an --input or a hint", *symbol);
+      }
+      sizes.insert(*hint);
+    }
+  }
+  return sizes;
+}
+
+std::vector<HostTensor> completeInputs(const tools::Source& source, Given given,
+                                       const SizeValues& sizes, std::uint64_t seed) {
+  std::vector<HostTensor> inputs;
+  for (BufferId id = 0; id < std::ssize(source.inputs()); ++id) {
+    const auto tensor = given.tensors.find(id);
+    inputs.push_back(tensor != given.tensors.end()
+                         ? std::move(tensor->second)
+                         : eval::randomInput(source.module, sizes, id, seed));
+  }
+  return inputs;
+}
+
+}  // namespace gpucg::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+#include "tools/cli/options.h"
+#include "tools/compiler/pipeline.h"
+
+namespace gpucg::cli {
+
+/// What `--input` and `--set` say. It agrees with itself and with the graph's declarations.
+struct Given {
+  std::map<BufferId, HostTensor> tensors;
+  SizeValues sizes;
+};
+
+Given readGiven(const tools::Source& source, const Options& options);
+
+/// Takes the missing sizes from the hints. A size that has neither is bad input.
+SizeValues completeSizes(const tools::Source& source, const Given& given);
+
+/// All the inputs in order. Those that were not given are random.
+std::vector<HostTensor> completeInputs(const tools::Source& source, Given given,
+                                       const SizeValues& sizes, std::uint64_t seed);
+
+}  // namespace gpucg::cli

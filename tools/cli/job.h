@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/eval/check.h"
+#include "tools/cli/options.h"
+#include "tools/compiler/executable.h"
+#include "tools/compiler/placement.h"
+
+namespace gpucg::cli {
+
+/// The device and the arch that `--arch` and `request` come to on this machine.
+tools::Placement placementOf(const Options& options, const tools::DeviceRequest& request);
+
+/// One call of a graph: what `run` and `bench` have in common.
+struct Job {
+  tools::Placement placement;
+  SizeValues sizes;
+  std::vector<HostTensor> inputs;
+  std::vector<std::string> randomInputs;
+
+  std::unique_ptr<const tools::Compilation> compilation;
+  std::unique_ptr<runtime::Device> device;
+  std::unique_ptr<tools::Executable> executable;
+  runtime::Plan plan;
+  std::size_t footprint = 0;  ///< The bytes of all the call's buffers.
+
+  double compileMilliseconds = 0;  ///< From the text to the PTX of the plan's kernels.
+  double loadMilliseconds = 0;
+  std::optional<eval::CheckReport> check;
+
+  const loop::Module& module() const { return compilation->source.module; }
+  std::optional<eval::Mismatch> mismatch() const { return check ? check->mismatch : std::nullopt; }
+  const program::KernelEntry& kernelOf(const runtime::LaunchInfo& launch) const {
+    return compilation->program().kernels.at(launch.kernel);
+  }
+};
+
+/// Reads the inputs, compiles the graph and loads the kernels that the call needs.
+Job prepareJob(const Options& options, std::string_view text, const tools::DeviceRequest& request);
+
+/// Calls the graph, checks it unless there is no `check`, and gives what it stored.
+eval::Observed callJob(Job& job, const std::optional<eval::CheckOptions>& check);
+
+}  // namespace gpucg::cli

@@ -1,0 +1,92 @@
+#include <cerrno>
+#include <cstdio>
+#include <string>
+#include <system_error>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/compiler/diagnostic.h"
+#include "tools/files/file.h"
+
+namespace gpucg::cli {
+namespace {
+
+constexpr int kResultsDiffer = 1;
+
+struct ExitStatus {
+  int code;
+  std::string_view name;
+};
+
+ExitStatus exitStatusOf(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::BadInput:
+      return {2, "bad input"};
+    case ErrorKind::Unsupported:
+      return {3, "unsupported"};
+    case ErrorKind::Device:
+      return {4, "device"};
+    case ErrorKind::Internal:
+      break;
+  }
+  return {70, "internal"};
+}
+
+bool print(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
+         std::fflush(stream) == 0;
+}
+
+Outcome dispatch(const Options& options, std::string_view text) {
+  switch (options.command) {
+    case Command::Run:
+      return run(options, text);
+    case Command::Dump:
+      return dump(options, text);
+    case Command::Bench:
+      return bench(options, text);
+    case Command::Devices:
+      break;
+  }
+  return devices(options);
+}
+
+int report(const Error& error, const Options& options, std::string_view text) {
+  const ExitStatus status = exitStatusOf(error.kind());
+  print(stderr,
+        tools::formatDiagnostic(tools::messageOf(error), error.location(), options.graph, text));
+  if (options.json) {
+    Json details = {{"kind", status.name}, {"message", error.what()}};
+    if (const auto [line, column] = error.location(); line > 0) {
+      details.update({{"file", options.graph}, {"line", line}, {"column", column}});
+    }
+    print(stdout, toText({{"error", details}}));
+  }
+  return status.code;
+}
+
+int execute(int argc, const char* const* argv) {
+  Options options;
+  std::string text;
+  try {
+    if (!parseArguments(argc, argv, options)) return 0;
+    if (options.command != Command::Devices) text = tools::readFile(options.graph);
+
+    const Outcome outcome = dispatch(options, text);
+    if (!print(stdout, outcome.text)) {
+      badInput({}, "cannot write to standard output: {}", std::generic_category().message(errno));
+    }
+    if (!outcome.mismatch) return 0;
+    const std::string message = "the check failed: " + toString(*outcome.mismatch);
+    print(stderr,
+          tools::formatDiagnostic(message, outcome.mismatch->location, options.graph, text));
+    return kResultsDiffer;
+  } catch (...) {
+    return report(tools::currentError(), options, text);
+  }
+}
+
+}  // namespace
+}  // namespace gpucg::cli
+
+int main(int argc, char** argv) { return gpucg::cli::execute(argc, argv); }

@@ -1,0 +1,89 @@
+#include "tools/cli/summary.h"
+
+#include <fmt/ranges.h>
+
+#include "tools/compiler/sizes.h"
+
+namespace gpucg::cli {
+namespace {
+
+std::string graphText(const Job& job) {
+  if (job.sizes.empty()) return job.module().name;
+  return fmt::format("{} with {}", job.module().name, tools::describe(job.sizes));
+}
+
+std::string deviceText(const Job& job) {
+  const auto& [target, gpu, whySimulator] = job.placement;
+  if (gpu) {
+    return fmt::format("{} ({}), running {}", job.placement.deviceName(),
+                       job.device->properties().name, target->name);
+  }
+  const std::string text = fmt::format("sim, the simulator of {}", target->name);
+  return whySimulator.empty() ? text : fmt::format("{} ({})", text, whySimulator);
+}
+
+std::string compileText(const Job& job) {
+  const std::string text = fmt::format("{:.0f} ms from text to PTX", job.compileMilliseconds);
+  if (!job.placement.gpu) return text;
+  return fmt::format("{}, then {:.0f} ms in the driver", text, job.loadMilliseconds);
+}
+
+std::string_view verdictOf(const Job& job) {
+  if (!job.check) return "skipped";
+  return job.check->passed() ? "passed" : "failed";
+}
+
+Json launchJson(const Job& job, const runtime::LaunchInfo& launch) {
+  const auto& [code, computes, tile] = job.kernelOf(launch);
+  return {{"name", code.name},
+          {"grid", launch.grid},
+          {"block", {code.threads, 1, 1}},
+          {"shared_bytes", code.sharedBytes()},
+          {"computes", computes},
+          {"tile", tile},
+          {"bytes", launch.bytes},
+          {"flops", launch.flops}};
+}
+
+Json checkJson(const eval::CheckReport& report) {
+  Json json = {{"elements", report.elements},   {"checked", report.checked},
+               {"unbounded", report.unbounded}, {"wrong", report.wrong},
+               {"sampled", report.sampled()},   {"worst_share", report.worstShare}};
+  if (report.mismatch) json["mismatch"] = toString(*report.mismatch);
+  return json;
+}
+
+}  // namespace
+
+std::vector<Row> summaryRows(const Job& job) {
+  std::vector<Row> rows = {{"graph", graphText(job)}};
+  if (!job.randomInputs.empty()) {
+    const bool all = job.randomInputs.size() == job.inputs.size();
+    rows.push_back({"inputs", all ? "random"
+                                  : fmt::format("from files, but random for {}",
+                                                fmt::join(job.randomInputs, ", "))});
+  }
+  rows.push_back({"device", deviceText(job)});
+  rows.push_back({"compile", compileText(job)});
+  rows.push_back({"check", job.check ? toString(*job.check) : "skipped"});
+  return rows;
+}
+
+Json summaryJson(const Job& job) {
+  Json json = {{"graph", job.module().name},
+               {"sizes", job.sizes},
+               {"random_inputs", job.randomInputs},
+               {"device", job.placement.deviceName()},
+               {"device_name", job.device->properties().name},
+               {"arch", job.placement.target->name},
+               {"compile_ms", job.compileMilliseconds},
+               {"load_ms", job.loadMilliseconds},
+               {"check", verdictOf(job)}};
+  if (!job.placement.whySimulator.empty()) json["why_simulator"] = job.placement.whySimulator;
+  if (job.check) json["check_details"] = checkJson(*job.check);
+  Json& launches = json["launches"] = Json::array();
+  for (const auto& launch : job.plan.launches) launches.push_back(launchJson(job, launch));
+  return json;
+}
+
+}  // namespace gpucg::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpucg::cli {
+
+using Row = std::vector<std::string>;
+
+/// Aligns the rows' cells. `alignment` has a `<` or a `>` for each column.
+std::string formatTable(const std::vector<Row>& rows, std::string_view alignment);
+
+/// Such as `1.5 KiB`.
+std::string formatBytes(double bytes);
+
+}  // namespace gpucg::cli

@@ -1,0 +1,51 @@
+#include "tools/compiler/pipeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/legalize/legalize.h"
+#include "backends/llvm/nvptx.h"
+#include "ir/graph/parser.h"
+#include "ir/loop/verifier.h"
+#include "ir/program/verifier.h"
+#include "ir/thread/verifier.h"
+#include "lower/lower.h"
+#include "tools/compiler/sizes.h"
+
+namespace gpucg::tools {
+
+Source readSource(std::string_view text) {
+  graph::Graph graph = graph::parse(text);  // It verifies what it reads.
+  loop::Module module = lower::lower(graph);
+  loop::verify(module);
+  return {std::move(graph), std::move(module)};
+}
+
+Compilation compile(Source source, const Target& target, const SizeValues& sizes) {
+  checkRequirements(source.module, sizes);
+  for (const auto& [symbol, value] : sizes) source.module.hints[symbol] = value;
+
+  sched::Scheduled scheduled = sched::schedule(source.module, target);
+  loop::verify(scheduled.fused);
+  program::verify(scheduled.program);
+  return {std::move(source), &target, std::move(scheduled)};
+}
+
+KernelCode generateKernel(const Compilation& compilation, int kernel) {
+  const Target& target = *compilation.target;
+  const thread::Kernel& scheduled = compilation.program().kernels.at(kernel).code;
+  thread::verify(scheduled, target);
+
+  thread::Kernel legalized = backends::legalize(scheduled);
+  thread::verify(legalized, target);
+
+  std::string ptx = backends::emitPtx(legalized, target);
+  return {std::move(legalized), std::move(ptx)};
+}
+
+std::span<const Buffer> Source::inputs() const {
+  const auto isInput = [](const Buffer& buffer) { return buffer.role == BufferRole::Input; };
+  return {module.buffers.begin(), std::ranges::find_if_not(module.buffers, isInput)};
+}
+
+}  // namespace gpucg::tools

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ir/graph/graph.h"
+#include "ir/loop/loop.h"
+#include "ir/target.h"
+#include "ir/thread/thread.h"
+#include "sched/schedule.h"
+
+/// The compiler from text to PTX, in three steps. Each verifies the levels that it makes.
+namespace gpucg::tools {
+
+/// What depends on neither the target nor the sizes.
+struct Source {
+  graph::Graph graph;
+  loop::Module module;  ///< Unfused: the reference for checks.
+
+  std::span<const Buffer> inputs() const;
+};
+
+/// A program with all its variants, down to the Thread level.
+struct Compilation {
+  Source source;
+  const Target* target = nullptr;
+  sched::Scheduled scheduled;
+
+  const program::Program& program() const { return scheduled.program; }
+};
+
+struct KernelCode {
+  thread::Kernel legalized;  ///< What LLVM gets, and what the simulator runs.
+  std::string ptx;
+};
+
+Source readSource(std::string_view text);
+
+/// `sizes` replace the hints of the same names. Sizes that break a requirement are bad input.
+Compilation compile(Source source, const Target& target, const SizeValues& sizes = {});
+
+/// Any number of threads may generate kernels at once.
+KernelCode generateKernel(const Compilation& compilation, int kernel);
+
+}  // namespace gpucg::tools

@@ -1,0 +1,102 @@
+#include "tools/compiler/stages.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include <fmt/ranges.h>
+#include <oneapi/tbb/parallel_for.h>
+
+#include "backends/legalize/legalize.h"
+#include "backends/llvm/nvptx.h"
+#include "ir/graph/printer.h"
+#include "ir/loop/printer.h"
+#include "ir/program/printer.h"
+#include "ir/thread/printer.h"
+#include "ir/thread/verifier.h"
+
+namespace gpucg::tools {
+namespace {
+
+std::string graphText(const Source& source) { return graph::toString(source.graph); }
+
+std::string loopText(const Source& source) { return loop::toString(source.module); }
+
+std::string scheduleText(const Compilation& compilation) {
+  const sched::Scheduled& scheduled = compilation.scheduled;
+  return fmt::format("{}\n{}", loop::toString(scheduled.fused), scheduled.explanation);
+}
+
+std::string hostText(const Compilation& compilation) {
+  return program::toString(compilation.program());
+}
+
+using KernelPrinter = std::string (*)(const thread::Kernel&, const Target&);
+
+/// Prints the kernels in parallel, each under a comment that says what it is for.
+std::string kernelsText(const Compilation& compilation, std::string_view comment,
+                        KernelPrinter print) {
+  const auto& kernels = compilation.program().kernels;
+  std::vector<std::string> texts(kernels.size());
+  tbb::parallel_for(std::size_t{0}, kernels.size(), [&](std::size_t i) {
+    const auto& [code, computes, tile] = kernels[i];
+    thread::verify(code, *compilation.target);
+    texts[i] = fmt::format("{} kernel {}: {}; {}\n{}", comment, code.name, computes, tile,
+                           print(code, *compilation.target));
+  });
+  return fmt::format("{}", fmt::join(texts, "\n"));
+}
+
+std::string threadText(const Compilation& compilation) {
+  return kernelsText(compilation, "#", [](const thread::Kernel& kernel, const Target&) {
+    return thread::toString(kernel);
+  });
+}
+
+std::string llvmText(const Compilation& compilation) {
+  return kernelsText(compilation, ";", [](const thread::Kernel& kernel, const Target& target) {
+    return backends::emitLlvm(backends::legalize(kernel), target);
+  });
+}
+
+std::string ptxText(const Compilation& compilation) {
+  return kernelsText(compilation, "//", [](const thread::Kernel& kernel, const Target& target) {
+    return backends::emitPtx(backends::legalize(kernel), target);
+  });
+}
+
+constexpr auto kStages = std::to_array<Stage>({
+    {.name = "graph", .extension = "ir", .ofSource = graphText},
+    {.name = "loop", .extension = "txt", .ofSource = loopText},
+    {.name = "schedule", .extension = "txt", .ofCompilation = scheduleText},
+    {.name = "thread", .extension = "txt", .ofCompilation = threadText},
+    {.name = "host", .extension = "txt", .ofCompilation = hostText},
+    {.name = "llvm", .extension = "ll", .ofCompilation = llvmText},
+    {.name = "ptx", .extension = "ptx", .ofCompilation = ptxText},
+});
+
+constexpr std::array<std::string_view, 3> kStagesWithoutBackEnd = {"amdgcn", "cpp", "fx"};
+
+}  // namespace
+
+std::span<const Stage> allStages() { return kStages; }
+
+const Stage& stageNamed(std::string_view name) {
+  std::vector<std::string_view> known;
+  for (const Stage& stage : kStages) {
+    if (stage.name == name) return stage;
+    known.push_back(stage.name);
+  }
+  if (std::ranges::count(kStagesWithoutBackEnd, name) > 0) {
+    unsupported({}, "there is no back end for the stage {}; the stages are {}", name,
+                fmt::join(known, ", "));
+  }
+  badInput({}, "unknown stage '{}'; the stages are {}", name, fmt::join(known, ", "));
+}
+
+std::string stageText(const Stage& stage, const Compilation& compilation) {
+  return stage.ofSource != nullptr ? stage.ofSource(compilation.source)
+                                   : stage.ofCompilation(compilation);
+}
+
+}  // namespace gpucg::tools

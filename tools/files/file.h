@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+/// Whole files. Every failure is bad input that names the path and the cause.
+namespace gpucg::tools {
+
+std::string readFile(const std::string& path);
+
+/// Fails if `writeFile` would, as far as that can be known in advance. It leaves nothing behind.
+void requireWritable(const std::string& path);
+
+/// Replaces the file at once with the concatenated `parts`: a failure leaves it as it was.
+void writeFile(const std::string& path, std::span<const std::string_view> parts);
+
+/// Makes the folder and its parents, unless they exist.
+void makeFolder(const std::string& path);
+
+}  // namespace gpucg::tools
