@@ -163,13 +163,23 @@ class Verifier {
       checkForm(instruction);
       checkRegisters(instruction);
       checkMeaning(instruction);
-      check(instruction.body);
-      check(instruction.otherwise);
-      if (instruction.op == Op::For) states_[instruction.results[0]] = State::OutOfScope;
+      if (instruction.op == Op::For) {
+        checkLoopBody(instruction);
+      } else {
+        check(instruction.body);
+        check(instruction.otherwise);
+      }
     }
     for (const Instruction& instruction : block) {
       for (const RegisterId id : instruction.results) states_[id] = State::OutOfScope;
     }
+  }
+
+  void checkLoopBody(const Instruction& loop) {
+    bounds_.insert(bounds_.end(), loop.operands.begin() + 1, loop.operands.end());
+    check(loop.body);
+    bounds_.resize(bounds_.size() - 2);
+    states_[loop.results[0]] = State::OutOfScope;
   }
 
   void requireCount(std::size_t count, std::string_view what, auto wanted) const {
@@ -233,6 +243,8 @@ class Verifier {
         break;
       case Op::Assign:
         require(states_[operands[0]] == State::Assignable, "%{} was not declared", operands[0]);
+        require(std::ranges::count(bounds_, operands[0]) == 0,
+                "%{} is the end or the step of a loop around it", operands[0]);
         requireType(operands[1], typeOf(operands[0]));
         break;
       case Op::Load:
@@ -359,6 +371,7 @@ class Verifier {
   const Kernel& kernel_;
   const Target& target_;
   std::vector<State> states_;
+  std::vector<RegisterId> bounds_;  ///< The ends and steps of the open loops.
   const Instruction* current_ = nullptr;
   int position_ = 0;
 };

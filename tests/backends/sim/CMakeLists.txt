@@ -1,0 +1,1 @@
+gpucg_tests(simulator_tests gpucg_backends)

@@ -1,0 +1,1 @@
+gpucg_tests(thread_tests gpucg_ir)
