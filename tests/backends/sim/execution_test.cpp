@@ -264,7 +264,7 @@ TEST(SimulatorDevice, RefusesWhatADriverWould) {
 TEST(SimulatorDevice, TakesOnlyVerifiedAndLegalizedKernels) {
   Rig complex(32);
   complex.store(complex.output("y", Type::F32, 32), complex.i,
-                apply(Scalar::Erf, {cast(complex.i, Type::F32)}));
+                thread::apply(Scalar::Erf, {cast(complex.i, Type::F32)}));
   EXPECT_THAT([&] { complex.run(); }, ThrowsMessage<Error>(HasSubstr("not legalized")));
 
   Rig careless(32);

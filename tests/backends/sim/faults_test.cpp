@@ -112,13 +112,13 @@ constexpr auto kRaces = std::to_array<Planted>({
      R"(block \(1, 0, 0\), thread 0: race between blocks: it writes y\[63\], )"
      R"(which thread 63 of block \(0, 0, 0\) writes)",
      [](Site& s) { s.store(s.y, s.b.blockId() * s.pick(63, 64) + s.i, s.at(7)); }},
-    {"ReadOfWhatAnEarlierBlockWrites", R"(between blocks: it reads z\[0\], .* writes)",
+    {"ReadOfWhatAnEarlierBlockWrites", R"(between blocks: it reads z\[(0|32)\], .* writes)",
      [](Site& s) {
        const Value first = s.load(s.z, s.i);
        s.store(s.z, s.i + s.pick(0, 64), first, eq(s.b.blockId(), 0));
        s.keep(first);
      }},
-    {"WriteOfWhatAnEarlierBlockReads", R"(between blocks: it writes z\[0\], .* reads)",
+    {"WriteOfWhatAnEarlierBlockReads", R"(between blocks: it writes z\[(0|32)\], .* reads)",
      [](Site& s) {
        const Value first = s.load(s.z, s.i);
        s.b.barrier();

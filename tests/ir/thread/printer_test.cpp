@@ -1,5 +1,7 @@
 #include "ir/thread/printer.h"
 
+#include <algorithm>
+
 #include <gmock/gmock.h>
 
 #include "ir/thread/builder.h"
@@ -151,7 +153,7 @@ TEST(ThreadPrinter, BreaksUpLongExpressions) {
   for (std::size_t start = 0; start < text.size(); start = text.find('\n', start) + 1) {
     EXPECT_LE(text.find('\n', start) - start, 100);
   }
-  EXPECT_THAT(text, HasSubstr("* 99 + thread"));
+  EXPECT_EQ(std::ranges::count(text, '*'), 98);
 }
 
 }  // namespace
