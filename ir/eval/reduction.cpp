@@ -1,0 +1,200 @@
+#include "ir/eval/reduction.h"
+
+#include "ir/eval/rounding.h"
+
+namespace gpucg::eval {
+namespace {
+
+using loop::Reducer;
+
+constexpr std::int64_t kLeast = std::numeric_limits<std::int64_t>::min();
+constexpr std::int64_t kGreatest = std::numeric_limits<std::int64_t>::max();
+
+/// Roundings that a sum may have beyond one for each term, as when it joins or rescales its parts.
+constexpr double kSpareRoundings = 8;
+
+RealEstimate inDoubles(Scalar op, const RealEstimate& a, const RealEstimate& b) {
+  return applyToReals(op, Type::F64, false, a, b, b);
+}
+
+Scalar scalarOf(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::Sum:
+      return Scalar::Add;
+    case Reducer::Prod:
+      return Scalar::Mul;
+    case Reducer::Any:
+      return Scalar::Or;
+    case Reducer::All:
+      return Scalar::And;
+    default:
+      return reducer == Reducer::Max ? Scalar::Max : Scalar::Min;
+  }
+}
+
+Estimate identityOf(Reducer reducer, Type type) {
+  const bool isMax = reducer == Reducer::Max;
+  if (isFloat(type)) return RealEstimate::exactly(isMax ? -kInfinity : kInfinity);
+  if (isMax || reducer == Reducer::Min) {
+    const auto all = IntegerEstimate::anything(type, 0);
+    return IntegerEstimate::exactly(isMax ? all.low : all.high);
+  }
+  return IntegerEstimate::exactly(reducer == Reducer::Prod || reducer == Reducer::All ? 1 : 0);
+}
+
+/// NaN outranks every number, and both zeros rank alike.
+std::int64_t rankOf(double x) {
+  if (std::isnan(x)) return kGreatest;
+  const auto magnitude = std::bit_cast<std::int64_t>(std::abs(x));
+  return x < 0 ? -magnitude : magnitude;
+}
+
+IntegerEstimate rankOf(Reducer reducer, Type type, const Estimate& x) {
+  const bool isMax = reducer == Reducer::ArgMax;
+  if (!isFloat(type)) {
+    const IntegerEstimate& n = x.integer;
+    return isMax ? n : IntegerEstimate{~n.value, ~n.high, ~n.low};
+  }
+  const RealEstimate& r = x.real;
+  if (r.isOnlyNaN()) return IntegerEstimate::exactly(kGreatest);
+  return {rankOf(isMax ? r.value : -r.value), rankOf(isMax ? r.low : -r.high),
+          r.mayBeNaN ? kGreatest : rankOf(isMax ? r.high : -r.low)};
+}
+
+template <class Candidate>
+bool beats(const Candidate& a, const Candidate& b) {
+  return a.rank != b.rank ? a.rank > b.rank : a.position.value < b.position.value;
+}
+
+}  // namespace
+
+RealEstimate estimateSum(const SumTotals& totals, std::int64_t terms, Type type, bool ofProducts) {
+  const Type wide = computeType(type);
+  const FloatFormat format = formatOf(wide);
+  if (totals.magnitude == 0) return RealEstimate::exactly(0);
+  if (!(totals.magnitude < format.greatest / 2)) {
+    return RealEstimate::anything(nearest(wide, totals.value));
+  }
+  // Each addition errs by `unit` times its result. In `f64` the totals err as much as the kernel.
+  const double unit = format.epsilon * (wide == Type::F64 ? 2 : ofProducts ? 1 : 0.5);
+  const double roundings = static_cast<double>(terms) + kSpareRoundings;
+  const double relative = roundings * unit;
+  // No exact partial sum is beyond the sum of the terms of one sign.
+  const double oneSign = (totals.magnitude + std::max(-totals.low, totals.high)) / 2;
+  const double largest =
+      relative < 1 ? std::min(totals.magnitude, oneSign / (1 - relative)) : totals.magnitude;
+  const double error = relative * largest + (ofProducts ? roundings * format.leastNormal : 0);
+  return outward(wide, {totals.value, totals.low - error, totals.high + error, false});
+}
+
+void Reduction::Fold::add(const Estimate& term) { result = apply(operation, result, term, term); }
+
+void Reduction::Sum::add(const RealEstimate& term) {
+  if (!term.isFinite()) return addOther(term);
+  finite.add({term.value, term.low, term.high, term.magnitude()});
+}
+
+void Reduction::Sum::addOther(const RealEstimate& term) {
+  others = inDoubles(Scalar::Add, others, term);
+}
+
+void Reduction::Sum::merge(const Sum& other) {
+  finite.add(other.finite);
+  addOther(other.others);
+}
+
+void Reduction::Product::add(const RealEstimate& term) {
+  merge({.result = term, .growth = term.isExact() && !term.isFinite() ? 1 : term.magnitude()});
+}
+
+void Reduction::Product::merge(const Product& other) {
+  result = inDoubles(Scalar::Mul, result, other.result);
+  growth *= std::max(other.growth, 1.0);
+}
+
+RealEstimate Reduction::Product::finish(std::int64_t terms, Type type) const {
+  const FloatFormat format = formatOf(type);
+  const auto count = static_cast<double>(terms);
+  const double relative = std::expm1(count * format.epsilon / 2);
+  // In some order a part overflows, or vanishes before it meets an infinity.
+  const bool mayOverflow = !(growth * (1 + relative) < format.greatest);
+  if (mayOverflow && !result.isOnlyNaN())
+    return RealEstimate::anything(nearest(type, result.value));
+  const double underflow = count * growth * (1 + relative) * format.leastNormal * format.epsilon;
+  RealEstimate bounds = outward(type, widened(result, relative, underflow));
+  bounds.mayBeNaN = !result.isFinite();
+  return bounds;
+}
+
+Reduction::Choice::Choice()
+    : reference{kLeast, IntegerEstimate::exactly(kGreatest)}, floor(reference), pruneAt(16) {}
+
+void Reduction::Choice::add(const IntegerEstimate& rank, const IntegerEstimate& position) {
+  if (const Candidate next = {rank.value, position}; beats(next, reference)) reference = next;
+  if (const Candidate next = {rank.low, position}; beats(next, floor)) floor = next;
+  if (const Candidate next = {rank.high, position}; !beats(floor, next)) contenders.push_back(next);
+  if (contenders.size() >= pruneAt) prune();
+}
+
+void Reduction::Choice::merge(const Choice& other) {
+  if (beats(other.reference, reference)) reference = other.reference;
+  if (beats(other.floor, floor)) floor = other.floor;
+  contenders.insert(contenders.end(), other.contenders.begin(), other.contenders.end());
+  prune();
+}
+
+void Reduction::Choice::prune() {
+  std::erase_if(contenders, [&](const Candidate& next) { return beats(floor, next); });
+  pruneAt = std::max(pruneAt, 2 * contenders.size());
+}
+
+IntegerEstimate Reduction::Choice::finish() const {
+  IntegerEstimate position = reference.position;
+  for (const Candidate& next : contenders) {
+    if (!beats(floor, next)) position.include(next.position);
+  }
+  return position;
+}
+
+Reduction::State Reduction::startOf(Reducer reducer, Type type) {
+  if (reducer == Reducer::ArgMax || reducer == Reducer::ArgMin) return Choice();
+  if (isFloat(type) && reducer == Reducer::Sum) return Sum();
+  if (isFloat(type) && reducer == Reducer::Prod) return Product();
+  const Type wide = computeType(type);
+  return Fold{{.op = scalarOf(reducer), .operand = wide, .result = wide},
+              identityOf(reducer, type)};
+}
+
+Reduction::Reduction(Reducer reducer, Type type, bool ofProducts)
+    : reducer_(reducer), type_(type), ofProducts_(ofProducts), state_(startOf(reducer, type)) {}
+
+void Reduction::add(const Estimate& term, const Estimate& position) {
+  if (auto* sum = std::get_if<Sum>(&state_)) return sum->add(term.real);
+  if (auto* fold = std::get_if<Fold>(&state_)) return fold->add(term);
+  if (auto* product = std::get_if<Product>(&state_)) return product->add(term.real);
+  std::get<Choice>(state_).add(rankOf(reducer_, type_, term), position.integer);
+}
+
+void Reduction::merge(const Reduction& other) {
+  std::visit([&]<class Part>(Part& part) { part.merge(std::get<Part>(other.state_)); }, state_);
+}
+
+Estimate Reduction::finish(std::int64_t terms) const {
+  if (const auto* fold = std::get_if<Fold>(&state_)) return fold->result;
+  if (const auto* choice = std::get_if<Choice>(&state_)) return choice->finish();
+  const Type wide = computeType(type_);
+  if (const auto* product = std::get_if<Product>(&state_)) {
+    return perhapsRounded(type_, product->finish(terms, wide));
+  }
+  const Sum& sum = std::get<Sum>(state_);
+  RealEstimate total = estimateSum(sum.finite, terms, wide, ofProducts_);
+  if (!sum.others.isFinite()) {
+    // The bound above leaves out the terms that may or may not be finite.
+    total = inDoubles(Scalar::Add, total, sum.others);
+    total.value = nearest(wide, sum.finite.value + sum.others.value);
+    if (!sum.others.isExact()) total = RealEstimate::anything(total.value);
+  }
+  return perhapsRounded(type_, total);
+}
+
+}  // namespace gpucg::eval

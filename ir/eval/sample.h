@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/eval/shapes.h"
+
+namespace gpucg::eval {
+
+/// A sample of a tensor that grows until it is the whole.
+///
+/// It is a grid: every combination of some subscripts of each dimension. Its elements thus share
+/// rows and columns, and with them most of their cost. Each dimension gives its last subscript, its
+/// first, and then others that are spread evenly from a random start.
+class Sample {
+ public:
+  Sample(const Shape& shape, std::uint64_t seed);
+
+  bool isWhole() const { return size_ == total_; }
+  bool hasCorners() const;
+  std::int64_t size() const { return size_; }
+
+  /// Adds at most as many elements as it has, or the first one, and returns them in order.
+  std::vector<std::int64_t> grow();
+
+ private:
+  struct Dimension {
+    std::int64_t extent;
+    std::int64_t step;  ///< Coprime to the number of inner subscripts, so it visits them all.
+    std::int64_t next;  ///< Among the inner subscripts.
+    std::vector<std::int64_t> taken = {};
+
+    void take();
+  };
+
+  std::vector<Dimension> dimensions_;
+  std::int64_t total_;
+  std::int64_t size_ = 0;
+};
+
+}  // namespace gpucg::eval
