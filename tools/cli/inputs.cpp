@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <filesystem>
 #include <set>
 #include <utility>
 
@@ -45,7 +46,12 @@ struct InputFile {
   static InputFile parse(const std::string& argument) {
     const std::size_t equals = argument.find('=');
     const std::string name = argument.substr(0, equals);
-    if (equals == std::string::npos || !isName(name)) return {argument};
+    std::error_code ignored;
+    // A path may have an `=` of its own, as in `lr=0.1/inputs.safetensors`.
+    if (equals == std::string::npos || !isName(name) ||
+        std::filesystem::exists(argument, ignored)) {
+      return {argument};
+    }
     return {argument.substr(equals + 1), name};
   }
 

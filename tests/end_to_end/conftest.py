@@ -1,0 +1,29 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from check import GPUCG
+
+BINARY = Path(GPUCG).resolve()
+
+
+@pytest.fixture
+def gpucg(tmp_path, monkeypatch):
+    """Runs the command in an empty folder, with no GPU in sight, and requires an exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [BINARY, *arguments],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
+            check=False,
+            **options,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
