@@ -1,0 +1,1 @@
+gpucg_tests(legalize_tests gpucg_math_measure)
