@@ -8,8 +8,14 @@ Value erfcOfPositive(Value size) {
   const Value x = min(size, isSingle(size) ? 10.25 : 27.3);
   const Scaled gaussian = scaledExp(exactProduct(x, -x));
   const Value excess = kErfc(quotient(x, x + 3) - 0.5);
-  const Value numerator = fma(gaussian.significand, excess, gaussian.significand);
-  return Scaled{.significand = quotient(numerator, fma(x, 2, 1)), .exponent = gaussian.exponent}
+  // Dividing by 1 + 2x: the remainder is taken from the terms, since both sums round.
+  const Value g = gaussian.significand;
+  const Value twice = x + x;
+  const Value inverse = reciprocal(twice + 1);
+  const Value estimate = fma(g, excess, g) * inverse;
+  const Value difference = g - estimate;
+  const Value remainder = fma(g, excess, fma(-twice, estimate, difference));
+  return Scaled{.significand = fma(remainder, inverse, estimate), .exponent = gaussian.exponent}
       .value();
 }
 

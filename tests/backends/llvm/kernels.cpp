@@ -56,8 +56,7 @@ void multiply(MatrixOp op, const std::vector<Values>& a, const std::vector<Value
               const std::vector<Values>& sums) {
   Builder& builder = a[0][0].builder();
   for (int i = 0; i < 32; ++i) {
-    const Values& columns = b[i % 8 / 2];
-    const std::array pair = {columns[i % 2], columns[i % 2 + 2]};
+    const auto pair = std::span(b[i % 8 / 2]).subspan(i % 2 == 0 ? 0 : 2, 2);
     const Values next = builder.matrixMultiply(op, a[i / 8], pair, sums[i]);
     for (int j = 0; j < 4; ++j) builder.assign(sums[i][j], next[j]);
   }

@@ -43,6 +43,11 @@ Real nextAfter(Type type, Real a, Real b) {
                            : std::nextafter(static_cast<double>(a), static_cast<double>(b));
 }
 
+/// On x86, glibc's `powl(-inf, -2^63)` is infinite instead of zero.
+Real power(Real x, Real y) {
+  return std::isinf(x) ? std::pow(static_cast<double>(x), static_cast<double>(y)) : std::pow(x, y);
+}
+
 template <Real (*kFunction)(Real)>
 Real unary(Type /*type*/, Real x, Real /*unused*/) {
   return kFunction(x);
@@ -62,7 +67,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {Scalar::Sqrt, 0.501, unary<sqrtl>},
     {Scalar::Rsqrt, 4, [](Type, Real x, Real) { return 1 / std::sqrt(x); }},
     {Scalar::Hypot, 4, binary<hypotl>},
-    {Scalar::Pow, 4, binary<powl>},
+    {Scalar::Pow, 4, binary<power>},
     {Scalar::Exp, 4, unary<expl>},
     {Scalar::Exp2, 4, unary<exp2l>},
     {Scalar::Expm1, 4, unary<expm1l>},
@@ -91,7 +96,8 @@ constexpr auto kFunctions = std::to_array<Function>({
 template <class T>
 double errorOf(Real got, Real exact, bool relaxed) {
   using Limits = std::numeric_limits<T>;
-  if (std::isnan(got) || std::isnan(exact)) return std::isnan(got) == std::isnan(exact) ? 0 : kWrong;
+  if (std::isnan(got) || std::isnan(exact))
+    return std::isnan(got) == std::isnan(exact) ? 0 : kWrong;
   if (std::signbit(got) != std::signbit(exact)) return kWrong;
   if (exact == 0 || std::isinf(exact)) return got == exact ? 0 : kWrong;
 
@@ -99,7 +105,7 @@ double errorOf(Real got, Real exact, bool relaxed) {
   const Real overflow = std::ldexp(1.0L, Limits::max_exponent);
   const Real size = std::min(std::abs(exact), overflow);
   const Real distance = std::abs(std::min(std::abs(got), overflow) - size);
-  const Real normal = std::clamp<Real>(size, Limits::min(), Limits::max());
+  const Real normal = static_cast<T>(std::clamp<Real>(size, Limits::min(), Limits::max()));
   if (!relaxed) return distance / std::ldexp(1.0L, std::ilogb(normal) + 1 - Limits::digits);
   const bool isFlushed = got == 0 && size < Limits::min() * (1 + kRelaxedBound);
   return isFlushed ? 0 : distance / normal;
@@ -123,10 +129,9 @@ WorstError worstError(const Runner& runner, const Function& function, Type type,
                                            : errorOf<double>(results[row].real(), exact, relaxed);
     if (error <= worst.error) continue;
     worst = {.error = error,
-             .where = fmt::format("{} {}({}{}) gives {} for {}", nameOf(type),
-                                  infoOf(function.op).name, toString(x),
-                                  operands.size() > 1 ? ", " + toString(y) : "",
-                                  toString(results[row]), exact)};
+             .where = fmt::format(
+                 "{} {}({}{}) gives {} for {}", nameOf(type), infoOf(function.op).name, toString(x),
+                 operands.size() > 1 ? ", " + toString(y) : "", toString(results[row]), exact)};
   }
   return worst;
 }

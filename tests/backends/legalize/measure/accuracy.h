@@ -20,8 +20,8 @@ struct Function {
 std::span<const Function> allFunctions();
 
 struct WorstError {
-  /// In ULPs, or relative to the result for a relaxed form. It is infinite for a wrong sign, and
-  /// where an exact NaN, infinity or zero is missed.
+  /// In ULPs of the correctly rounded result, or relative to it for a relaxed form. It is infinite
+  /// for a wrong sign, and where an exact NaN, infinity or zero is missed.
   double error = 0;
   std::string where;
 };

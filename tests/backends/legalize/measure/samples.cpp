@@ -12,9 +12,19 @@ namespace {
 Column edgesOf(Type type) {
   using Single = std::numeric_limits<float>;
   using Double = std::numeric_limits<double>;
-  constexpr auto kIntegers = std::to_array<std::int64_t>(
-      {0, 1, 2, 3, 7, 8, 15, 16, 31, 32, 33, 63, 64, 100, 127, 128, 255, 257, 32767, 32768, 65520,
-       0x1010001, 0x7fffffff, 0x80000000, 0x100000001, 0x7fffffffffffffff});
+  constexpr auto kIntegers = std::to_array<std::int64_t>({0,           1,
+                                                          2,           3,
+                                                          7,           8,
+                                                          15,          16,
+                                                          31,          32,
+                                                          33,          63,
+                                                          64,          100,
+                                                          127,         128,
+                                                          255,         257,
+                                                          32767,       32768,
+                                                          65520,       0x1010001,
+                                                          0x7fffffff,  0x80000000,
+                                                          0x100000001, 0x7fffffffffffffff});
   // These lie nearest to a multiple of pi/2.
   constexpr double kHardestSingle = 16367173 * 0x1p72;
   constexpr double kHardestDouble = 6381956970095103 * 0x1p797;
