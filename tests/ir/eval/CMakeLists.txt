@@ -1,0 +1,1 @@
+gpucg_tests(eval_tests gpucg_ir)

@@ -1,0 +1,1 @@
+gpucg_tests(loop_tests gpucg_ir)
