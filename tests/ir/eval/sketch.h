@@ -105,10 +105,11 @@ struct Sketch {
     });
   }
 
-  std::vector<HostTensor> randomInputs(std::uint64_t seed = 0) const {
+  std::vector<HostTensor> randomInputs() const {
     std::vector<HostTensor> inputs;
-    for (BufferId id = 0; module.buffers[id].role == BufferRole::Input; ++id) {
-      inputs.push_back(randomInput(module, {}, id, seed));
+    for (BufferId id = 0; id < std::ssize(module.buffers); ++id) {
+      if (module.buffers[id].role != BufferRole::Input) break;
+      inputs.push_back(randomInput(module, {}, id, 0));
     }
     return inputs;
   }

@@ -78,7 +78,7 @@ TEST(LoopPrinter, NamesSharedValuesOnce) {
 
   for n < 4 {
     %ids = ids[n]
-    %checked = check(%ids >= 0 and R >= %ids + 1, "no such row")
+    %checked = check(%ids >= 0 and %ids < R, "no such row")
     picked[n] = top[%ids] if %checked
   }
 }
