@@ -50,7 +50,7 @@ Places locateBy(const Warp& warp, const Access& access, Slot offsets) {
   const std::size_t validOffsets = binding.size < width ? 0 : (binding.size - width) / stride + 1;
   Places places;
   forEachLane(access.lanes, [&](int lane) {
-    const std::int64_t offset = warp.registers.get<Offset>(offsets, lane);
+    const auto offset = warp.registers.get<Offset>(offsets, lane);
     const auto index = static_cast<std::size_t>(offset);
     places[lane] = binding.start + index * stride;
     if (index >= validOffsets || (places[lane] & (width - 1)) != 0) {

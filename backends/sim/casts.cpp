@@ -33,20 +33,19 @@ std::int64_t saturated(Number value) {
 
 template <class From, class Integer, class Lane = std::int32_t>
 Handler toInteger() {
-  return lanewise([](typename From::Lane lane) -> Lane {
-    return static_cast<Integer>(saturated(From::value(lane)));
-  });
+  return lanewise(
+      [](From::Lane lane) -> Lane { return static_cast<Integer>(saturated(From::value(lane))); });
 }
 
 template <class From, class Number>
 Handler toPlain() {
-  return lanewise([](typename From::Lane lane) { return static_cast<Number>(From::value(lane)); });
+  return lanewise([](From::Lane lane) { return static_cast<Number>(From::value(lane)); });
 }
 
 /// An integer goes through `f32`, as in `Number::ofInteger`; an `f64` rounds only once.
 template <class From, Type kHalf>
 Handler toHalf() {
-  return lanewise([](typename From::Lane lane) -> std::int32_t {
+  return lanewise([](From::Lane lane) -> std::int32_t {
     if constexpr (std::is_same_v<typename From::Lane, double>) {
       return static_cast<std::int16_t>(halfBits(kHalf, lane));
     } else {

@@ -61,10 +61,8 @@ class History {
     reader_ = kNobody;
   }
 
-  bool operator==(const History&) const = default;
-
  private:
-  enum class Write : std::uint16_t { Settled, Recent, InFlight };
+  enum class Write : std::uint8_t { Settled, Recent, InFlight };
 
   Hazard enter(Actor actor, Epoch epoch) {
     if (write_ == Write::InFlight) return {Hazard::Kind::InFlight, writer_};

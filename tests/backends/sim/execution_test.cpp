@@ -238,7 +238,7 @@ TEST(SimulatorDevice, RefusesWhatADriverWould) {
   EXPECT_THAT([&] { device.load({"k", ".version 8.0", 128}); }, isRefused("not a ticket"));
   EXPECT_THAT([&] { device.load({"k", ticket, 1 << 20}); }, isRefused("a block has at most"));
 
-  const runtime::KernelHandle kernel = device.load({"k", ticket, 128});
+  runtime::KernelHandle kernel = device.load({"k", ticket, 128});
   const std::array<std::uint64_t, 1> surplus = {};
   const std::vector<std::pair<runtime::LaunchRequest, const char*>> requests = {
       {{nullptr, {1, 1, 1}, 32, 128}, "not loaded here"},
@@ -277,7 +277,7 @@ TEST(SimulatorDevice, LaunchesFromSeveralThreadsTakeTurns) {
   const MemoryId y = rig.input("y", Type::I32, std::vector<int>(256), true);
   const Value at = rig.b.blockId() * 32 + rig.i;
   rig.store(y, at, rig.load(y, at) + 1);
-  const auto kernel = rig.device.load({"k", rig.device.add(std::move(rig.b).finish())});
+  runtime::KernelHandle kernel = rig.device.load({"k", rig.device.add(std::move(rig.b).finish())});
   std::array<std::thread, 4> callers;
   for (std::thread& caller : callers) {
     caller = std::thread([&] {
