@@ -17,8 +17,6 @@ using loop::Module;
 using loop::Nest;
 using loop::NodeKind;
 
-/// A tensor of high rank has too many corners to check them all regardless of the budget.
-constexpr std::int64_t kMostCorners = 256;
 /// Picking and comparing an element takes about as long as this many steps.
 constexpr std::int64_t kStepsPerComparison = 3;
 
@@ -153,24 +151,19 @@ class Checker {
   void checkBuffer(BufferId id, Evaluator& evaluator) {
     const Shape& shape = observed_.at(id).sizes;
     const std::int64_t allowance = budget_ / buffersLeft_;
-    const std::int64_t before = evaluator.work();
     Sample sample(shape, randomBits(seed_, id));
-    const auto spent = [&] {
-      return evaluator.work() - before + sample.size() * kStepsPerComparison;
-    };
-    // Growing doubles the sample, and at worst its cost.
-    while (!sample.isWhole() &&
-           (2 * spent() <= allowance || (!sample.hasCorners() && sample.size() < kMostCorners))) {
-      const std::vector<std::int64_t> elements = sample.grow();
-      for (std::int64_t first = 0; first < std::ssize(elements); first += Evaluator::kBatch) {
-        const auto batch = std::span(elements).subspan(
-            first, std::min(Evaluator::kBatch, std::ssize(elements) - first));
+    for (auto added = sample.grow(allowance); !added.empty(); added = sample.grow(allowance)) {
+      const std::int64_t before = evaluator.work();
+      for (std::int64_t first = 0; first < std::ssize(added); first += Evaluator::kBatch) {
+        const auto batch =
+            std::span(added).subspan(first, std::min(Evaluator::kBatch, std::ssize(added) - first));
         compare(id, batch, evaluator.compute(id, batch));
       }
+      sample.charge(evaluator.work() - before + std::ssize(added) * kStepsPerComparison);
     }
     report_.elements += countOf(shape);
     report_.checked += sample.size();
-    budget_ -= std::min(spent(), allowance);
+    budget_ -= std::min(sample.cost(), allowance);
     --buffersLeft_;
   }
 

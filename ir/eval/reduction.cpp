@@ -79,10 +79,10 @@ RealEstimate estimateSum(const SumTotals& totals, std::int64_t terms, Type type,
   const double unit = format.epsilon * (wide == Type::F64 ? 2 : ofProducts ? 1 : 0.5);
   const double roundings = static_cast<double>(terms) + kSpareRoundings;
   const double relative = roundings * unit;
+  if (relative >= 1) return {nearest(wide, totals.value), -kInfinity, kInfinity, false};
   // No exact partial sum is beyond the sum of the terms of one sign.
   const double oneSign = (totals.magnitude + std::max(-totals.low, totals.high)) / 2;
-  const double largest =
-      relative < 1 ? std::min(totals.magnitude, oneSign / (1 - relative)) : totals.magnitude;
+  const double largest = std::min(totals.magnitude, oneSign / (1 - relative));
   const double error = relative * largest + (ofProducts ? roundings * format.leastNormal : 0);
   return outward(wide, {totals.value, totals.low - error, totals.high + error, false});
 }
@@ -189,10 +189,10 @@ Estimate Reduction::finish(std::int64_t terms) const {
   const Sum& sum = std::get<Sum>(state_);
   RealEstimate total = estimateSum(sum.finite, terms, wide, ofProducts_);
   if (!sum.others.isFinite()) {
-    // The bound above leaves out the terms that may or may not be finite.
-    total = inDoubles(Scalar::Add, total, sum.others);
-    total.value = nearest(wide, sum.finite.value + sum.others.value);
-    if (!sum.others.isExact()) total = RealEstimate::anything(total.value);
+    // Infinities and NaN decide the sum, unless they are in doubt or the rest may overflow.
+    const bool isSure = sum.others.isOnlyNaN() || (sum.others.isExact() && !total.mayBeNaN);
+    const double value = nearest(wide, sum.finite.value + sum.others.value);
+    total = isSure ? sum.others : RealEstimate::anything(value);
   }
   return perhapsRounded(type_, total);
 }

@@ -7,6 +7,12 @@
 #include "ir/eval/random_bits.h"
 
 namespace gpucg::eval {
+namespace {
+
+/// A tensor of high rank has too many corners to take them all regardless of the budget.
+constexpr std::int64_t kMostCorners = 256;
+
+}  // namespace
 
 void Sample::Dimension::take() {
   if (taken.size() < 2) return taken.push_back(taken.empty() ? extent - 1 : 0);
@@ -26,23 +32,35 @@ Sample::Sample(const Shape& shape, std::uint64_t seed) : total_(countOf(shape)) 
   }
 }
 
-bool Sample::hasCorners() const {
-  return size_ > 0 && std::ranges::all_of(dimensions_, [](const Dimension& dimension) {
-           return std::ssize(dimension.taken) >= std::min<std::int64_t>(dimension.extent, 2);
-         });
+Sample::Dimension* Sample::nextToGrow(std::int64_t budget) {
+  Dimension* shortest = nullptr;
+  for (Dimension& dimension : dimensions_) {
+    const std::int64_t taken = std::ssize(dimension.taken);
+    if (taken == dimension.extent) continue;
+    const std::int64_t added = size_ / taken * std::min(taken, dimension.extent - taken);
+    const double cost = dimension.costPerElement * static_cast<double>(added);
+    const bool addsCorners = taken == 1 && size_ < kMostCorners;
+    if (!addsCorners && cost >= static_cast<double>(budget - cost_)) continue;
+    if (shortest == nullptr || taken <= std::ssize(shortest->taken)) shortest = &dimension;
+  }
+  return shortest;
 }
 
-std::vector<std::int64_t> Sample::grow() {
-  Dimension* growing = nullptr;
-  for (Dimension& dimension : dimensions_) {
-    if (size_ == 0 || std::ssize(dimension.taken) == dimension.extent) continue;
-    if (growing == nullptr || dimension.taken.size() <= growing->taken.size()) growing = &dimension;
-  }
+void Sample::charge(std::int64_t cost) {
+  if (growing_ == nullptr) return;
+  // The corners are free, so that costly ones leave room for their cheap neighbours.
+  if (growing_->taken.size() > 2 || size_ > kMostCorners) cost_ += cost;
+  growing_->costPerElement = static_cast<double>(cost) / static_cast<double>(added_);
+}
+
+std::vector<std::int64_t> Sample::grow(std::int64_t budget) {
+  growing_ = size_ == 0 ? nullptr : nextToGrow(budget);
+  if (size_ == total_ || (size_ > 0 && growing_ == nullptr)) return {};
 
   std::vector<std::int64_t> elements = {0};
   for (Dimension& dimension : dimensions_) {
     std::int64_t old = 0;
-    if (&dimension == growing) {
+    if (&dimension == growing_) {
       old = std::ssize(dimension.taken);
       while (std::ssize(dimension.taken) < std::min(2 * old, dimension.extent)) dimension.take();
     }
@@ -55,7 +73,8 @@ std::vector<std::int64_t> Sample::grow() {
     }
     elements = std::move(longer);
   }
-  size_ += std::ssize(elements);
+  added_ = std::ssize(elements);
+  size_ += added_;
   return elements;
 }
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include <gtest/gtest.h>
 
 #include "ir/eval/evaluate.h"
+#include "ir/eval/reduction.h"
 #include "ir/eval/sample.h"
 #include "sketch.h"
 
@@ -124,12 +126,33 @@ TEST(Sample, VisitsEachElementOnce) {
        std::vector<Shape>{{}, {1}, {3}, {100}, {7, 1, 12}, {4, 0}, {2, 2, 9}}) {
     Sample sample(shape, 5);
     std::vector<std::int64_t> seen;
-    while (!sample.isWhole()) std::ranges::copy(sample.grow(), std::back_inserter(seen));
+    for (auto added = sample.grow(1); !added.empty(); added = sample.grow(1)) {
+      seen.insert(seen.end(), added.begin(), added.end());
+    }
     std::ranges::sort(seen);
     std::vector<std::int64_t> all(countOf(shape));
     std::iota(all.begin(), all.end(), 0);
     EXPECT_EQ(seen, all);
   }
+}
+
+TEST(Sample, GrowsWhereThatIsCheap) {
+  constexpr std::int64_t kColumns = 1000;
+  Sample sample({1000, kColumns}, 0);
+  std::set<std::int64_t> rows;
+  for (auto added = sample.grow(10'000); !added.empty(); added = sample.grow(10'000)) {
+    std::int64_t cost = 0;
+    for (const std::int64_t e : added) cost += rows.insert(e / kColumns).second ? 1'000'000 : 1;
+    sample.charge(cost);
+  }
+  EXPECT_EQ(rows, std::set<std::int64_t>({0, 999}));
+  EXPECT_EQ(sample.size(), 2 * kColumns);
+}
+
+TEST(Sum, HasNoBoundIfSomeOrderLosesEverything) {
+  const SumTotals ones = {0x1p25, 0x1p25, 0x1p25, 0x1p25};
+  EXPECT_FALSE(estimateSum(ones, 1 << 25, Type::F32, false).isFinite());
+  EXPECT_FALSE(estimateSum(ones, 1 << 25, Type::F64, false).allows(0x1p25 - 1));
 }
 
 TEST(Check, AllowsTheDriftOfALongSum) {
