@@ -314,11 +314,11 @@ class Parser {
   Expr call(const Token& function) {
     Expr call = make(ExprKind::Call, function.text, function.location);
     sequence("(", ")", [&] {
-      if (peek(1).text != "=") {
+      if (peek().kind != TokenKind::Word || peek(1).text != "=") {
         call.operands.push_back(expression());
         return;
       }
-      const Name keyword = name();
+      const Token& keyword = take();
       expect("=");
       call.operands.push_back(
           make(ExprKind::Keyword, keyword.text, keyword.location, expression()));

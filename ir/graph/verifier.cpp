@@ -50,6 +50,7 @@ bool isWellFormed(const Expr& expr) {
     case ExprKind::Link:
       return count == 1 && isComparison(expr.text);
     case ExprKind::Keyword:
+      return count == 1 && isWord(expr.text);
     case ExprKind::Range:
       return count == 1 && isName(expr.text);
     case ExprKind::Slice:

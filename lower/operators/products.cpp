@@ -1,0 +1,137 @@
+#include <algorithm>
+
+#include "lower/arithmetic.h"
+#include "lower/operators/tables.h"
+
+namespace gpucg::lower {
+namespace {
+
+void requireSameType(const Call& call, const Tensor& a, const Tensor& b) {
+  if (a.type != b.type) {
+    call.fail("the operands must have one type, but are {} and {}", nameOf(a.type), nameOf(b.type));
+  }
+}
+
+Shape batchOf(const Tensor& x) { return {x.sizes.begin(), x.sizes.end() - std::min(x.rank(), 2)}; }
+
+/// PyTorch's `matmul`, in the compute type. `isTransposed` swaps the last dimensions of `b`.
+Tensor sumsOfProducts(const Call& call, const Tensor& a, const Tensor& b,
+                      bool isTransposed = false) {
+  requireSameType(call, a, b);
+  if (a.type == Type::Bool) call.fail("it is not defined for bool");
+  if (a.rank() == 0 || b.rank() == 0) call.fail("an operand has no dimensions");
+  const bool hasRows = a.rank() > 1;
+  const bool hasColumns = b.rank() > 1;
+  const int depthDim = b.rank() - (hasColumns && !isTransposed ? 2 : 1);
+  const Index depth = call.requireEqual(
+      a.sizes.back(), b.sizes[depthDim],
+      fmt::format("the summed sizes of {} and {}", toString(a.sizes), toString(b.sizes)));
+
+  Shape shape = call.broadcast(batchOf(a), batchOf(b));
+  const std::size_t batchRank = shape.size();
+  if (hasRows) shape.push_back(a.sizes[a.rank() - 2]);
+  if (hasColumns) shape.push_back(b.sizes[b.rank() - (isTransposed ? 2 : 1)]);
+  const auto product = [&](Body& body, const Subscripts& at, const Subscripts& k) {
+    Subscripts left = broadcastSubscripts(batchOf(a), std::span(at).first(batchRank));
+    Subscripts right = broadcastSubscripts(batchOf(b), std::span(at).first(batchRank));
+    if (hasRows) left.push_back(at[batchRank]);
+    if (hasColumns) right.push_back(at.back());
+    left.push_back(k[0]);
+    right.insert(right.begin() + depthDim, k[0]);
+    const Element factor = widened(body.load(a, left));
+    return factor * widened(body.load(b, right));
+  };
+  return call.reduce(loop::Reducer::Sum, shape, {depth}, product, "product");
+}
+
+Tensor narrowed(const Call& call, const Tensor& sums, Type type) {
+  return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
+    return convert(body.load(sums, at), type);
+  });
+}
+
+const Tensor& operandOfRank(const Call& call, std::size_t place, int rank) {
+  const std::string& name = call.parameters()[place].text;
+  if (call.tensor(name).rank() != rank) {
+    call.reject(name, fmt::format("a tensor of {} dimension{}", rank, rank == 1 ? "" : "s"));
+  }
+  return call.tensor(name);
+}
+
+/// The product of the parameters at `first` and after it, whose batches do not broadcast.
+Tensor fixedSums(const Call& call, std::size_t first, int leftRank, int rightRank) {
+  const Tensor& a = operandOfRank(call, first, leftRank);
+  const Tensor& b = operandOfRank(call, first + 1, rightRank);
+  if (leftRank == 3) call.requireEqual(a.sizes[0], b.sizes[0], "the batch sizes");
+  return sumsOfProducts(call, a, b);
+}
+
+Value matmul(const Call& call) {
+  const Tensor& a = call.tensor();
+  return narrowed(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
+}
+
+template <int leftRank, int rightRank>
+Value fixedProduct(const Call& call) {
+  return narrowed(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
+}
+
+/// `beta * input + alpha * product`. A `beta` of 0 ignores even NaN in the input.
+template <int leftRank, int rightRank>
+Value addedProduct(const Call& call) {
+  const Tensor& addend = call.tensor();
+  const Tensor sums = fixedSums(call, 1, leftRank, rightRank);
+  requireSameType(call, addend, call.tensor(call.parameters()[1].text));
+  call.requireBroadcastsTo(addend.sizes, sums.sizes);
+  return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
+    const auto scaled = [&](Element value, std::string_view by) {
+      return call.isConstant(by, 1) ? value : value * call.scalar(body, by, sums.type);
+    };
+    const Element product = scaled(body.load(sums, at), "alpha");
+    if (call.isConstant("beta", 0)) return convert(product, addend.type);
+    return convert(product + scaled(widened(body.broadcast(addend, at)), "beta"), addend.type);
+  });
+}
+
+Value linear(const Call& call) {
+  const Tensor& x = call.tensor();
+  if (call.tensor("weight").rank() > 2) call.reject("weight", "a matrix or a vector");
+  const Tensor sums = sumsOfProducts(call, x, call.tensor("weight"), true);
+  if (!call.has("bias")) return narrowed(call, sums, x.type);
+  const Tensor& bias = call.tensor("bias");
+  requireSameType(call, x, bias);
+  call.requireBroadcastsTo(bias.sizes, sums.sizes);
+  return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
+    const Element product = body.load(sums, at);
+    return convert(product + widened(body.broadcast(bias, at)), x.type);
+  });
+}
+
+Value outer(const Call& call) {
+  const Tensor& a = operandOfRank(call, 0, 1);
+  const Tensor& b = operandOfRank(call, 1, 1);
+  const Type type = promote(a.type, b.type);
+  return call.define({a.sizes[0], b.sizes[0]}, [&](Body& body, const Subscripts& at) {
+    const Element factor = convert(body.load(a, {at[0]}), type);
+    return factor * convert(body.load(b, {at[1]}), type);
+  });
+}
+
+}  // namespace
+
+std::vector<Operator> products() {
+  return {
+      {"matmul(input, other)", matmul},
+      {"dot(input, tensor)", fixedProduct<1, 1>},
+      {"mv(input, vec)", fixedProduct<2, 1>},
+      {"mm(input, mat2)", fixedProduct<2, 2>},
+      {"bmm(input, mat2)", fixedProduct<3, 3>},
+      {"addmv(input, mat, vec, beta=1, alpha=1)", addedProduct<2, 1>},
+      {"addmm(input, mat1, mat2, beta=1, alpha=1)", addedProduct<2, 2>},
+      {"baddbmm(input, batch1, batch2, beta=1, alpha=1)", addedProduct<3, 3>},
+      {"linear(input, weight, bias=none)", linear},
+      {"outer(input, vec2)", outer},
+  };
+}
+
+}  // namespace gpucg::lower

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "lower/elementwise.h"
+
+/// Every operator is a row in one of these tables.
+namespace gpucg::lower {
+
+/// An operator on whole tensors.
+struct Operator {
+  std::string_view signature;  ///< PyTorch's, in the syntax of a call.
+  std::function<Value(const Call&)> define;
+};
+
+std::vector<Elementwise> scalarFunctions();
+std::vector<Elementwise> activations();
+
+std::vector<Operator> views();
+std::vector<Operator> slices();
+std::vector<Operator> joins();
+std::vector<Operator> lookups();
+std::vector<Operator> factories();
+std::vector<Operator> reductions();
+std::vector<Operator> normalizations();
+std::vector<Operator> products();
+
+}  // namespace gpucg::lower

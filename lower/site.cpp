@@ -1,0 +1,79 @@
+#include "lower/site.h"
+
+namespace gpucg::lower {
+
+Tensor Site::define(const Shape& shape, const Pointwise& element, std::string_view role) const {
+  const std::vector<loop::Axis> axes = module_.makeAxes('i', shape);
+  Body body(module_, axes);
+  body.noteOperator(name_);
+  const Element value = element(body, variablesOf(axes));
+  return std::move(body).finish(value, role.empty() ? name_ : role, location_);
+}
+
+Tensor Site::reduce(loop::Reducer reducer, const Shape& kept, const Shape& reduced,
+                    const Summand& element, std::string_view role) const {
+  const std::vector<loop::Axis> outer = module_.makeAxes('i', kept);
+  const std::vector<loop::Axis> inner = module_.makeAxes('r', reduced.empty() ? Shape{1} : reduced);
+  Body body(module_, outer, inner);
+  body.noteOperator(name_);
+  const Element value = body.reduce(
+      reducer,
+      element(body, variablesOf(outer), reduced.empty() ? Subscripts{} : variablesOf(inner)));
+  return std::move(body).finish(value, role, location_);
+}
+
+Tensor Site::view(const Tensor& source, const Shape& shape,
+                  const std::function<Subscripts(Subscripts)>& sourceOf) const {
+  const std::vector<loop::Axis> axes = module_.makeAxes('i', shape);
+  Body body(module_, axes);
+  const Element value = body.load(source, sourceOf(variablesOf(axes)));
+  return std::move(body).finish(value, name_, location_);
+}
+
+void Site::requireAny(std::vector<Condition> anyOf, Failure failure) const {
+  module_.require({.anyOf = std::move(anyOf),
+                   .message = std::move(failure.message),
+                   .location = failure.location});
+}
+
+Index Site::requireEqual(const Index& a, const Index& b, std::string_view what) const {
+  if (a == b) return a;
+  require(equal(a, b), "{} must be equal, but are {} and {}", what, toString(a), toString(b));
+  return b.terms().size() < a.terms().size() ? b : a;
+}
+
+void Site::requireShape(const Tensor& tensor, const Shape& shape, std::string_view what) const {
+  const Failure mismatch = failure("{} must have the shape {}, but has {}", what, toString(shape),
+                                   toString(tensor.sizes));
+  if (tensor.sizes.size() != shape.size()) badInput(location_, "{}", mismatch.message);
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    requireAny({equal(tensor.sizes[i], shape[i])}, mismatch);
+  }
+}
+
+Shape Site::broadcast(const Shape& a, const Shape& b) const {
+  const bool isFirstLonger = a.size() >= b.size();
+  Shape result = isFirstLonger ? a : b;
+  const Shape& shorter = isFirstLonger ? b : a;
+  for (std::size_t i = 0; i < shorter.size(); ++i) {
+    Index& size = result[result.size() - shorter.size() + i];
+    const Index& other = shorter[i];
+    if (other == 1 || other == size) continue;
+    if (size != 1) {
+      require(equal(size, other), "cannot broadcast {} with {}: {} must equal {}", toString(a),
+              toString(b), toString(size), toString(other));
+    }
+    if (size == 1 || other.terms().size() < size.terms().size()) size = other;
+  }
+  return result;
+}
+
+void Site::requireBroadcastsTo(const Shape& from, const Shape& to) const {
+  const Failure mismatch = failure("cannot broadcast {} to {}", toString(from), toString(to));
+  if (from.size() > to.size()) badInput(location_, "{}", mismatch.message);
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    if (from[i] != 1) requireAny({equal(from[i], to[to.size() - from.size() + i])}, mismatch);
+  }
+}
+
+}  // namespace gpucg::lower
