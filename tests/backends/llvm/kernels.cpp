@@ -143,6 +143,32 @@ thread::Kernel matmul(MatrixOp op) {
   return std::move(builder).finish();
 }
 
+thread::Kernel sharedAccesses() {
+  Builder builder({.name = "shared", .threads = 32});
+  const MemoryId x = builder.addMemory({.name = "x", .type = Type::F16, .written = true});
+  const MemoryId tile = builder.addMemory({.name = "tile",
+                                           .type = Type::F16,
+                                           .space = thread::Space::Shared,
+                                           .byteOffset = 256,
+                                           .elements = 256});
+  const Value id = builder.threadId();
+  for (const Value offset : {id * 8, builder.integer(Type::I32, 8)}) {
+    for (const Value mask : {id < 5, builder.boolean(false), builder.boolean(true)}) {
+      for (const int bytes : {4, 8, 16}) builder.copyAsync(tile, offset, x, offset, bytes, mask);
+      builder.store(tile, offset, Values(8, builder.real(Type::F16, 1)), mask);
+      builder.barrier();
+      builder.store(x, offset, builder.load(tile, offset, Type::F16, 8, mask), mask);
+      builder.fail(mask, 6);
+    }
+    for (const int count : {1, 2, 4}) {
+      for (const bool transposed : {false, true}) {
+        builder.store(x, offset, builder.loadMatrix(tile, offset, count, transposed));
+      }
+    }
+  }
+  return std::move(builder).finish();
+}
+
 thread::Kernel everyOperation(Type type) {
   Builder builder({.name = "every_operation", .threads = 32});
   const MemoryId x = builder.addMemory({.name = "x", .type = type});

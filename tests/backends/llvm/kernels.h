@@ -11,6 +11,9 @@ thread::Kernel convert(Type from, Type to, int count, bool masked);
 /// The main loop of a 128 x 128 x 32 tile on four warps, three stages deep.
 thread::Kernel matmul(MatrixOp op);
 
+/// Every form of access to shared memory, also with offsets, masks and values that are constants.
+thread::Kernel sharedAccesses();
+
 /// Every operation, cast and shuffle that takes `type`.
 thread::Kernel everyOperation(Type type);
 

@@ -151,6 +151,17 @@ TEST(Nvptx, MatmulUsesTensorCores) {
   }
 }
 
+TEST(Nvptx, SharedAccessesStartAtTheirMemory) {
+  const std::string ptx = ptxOf(samples::sharedAccesses());
+  for (const char* wanted :
+       {R"(@%p[0-9]+ ld.shared.v4.b32[^;]*\+256\];)", R"(@%p[0-9]+ st.shared.v4.b32[^;]*\+272\],)",
+        R"(cp.async.ca[^;]*\+256\], [^;]*, 4;)", R"(cp.async.ca[^;]*, 8, %r[0-9]+;)",
+        R"(cp.async.cg[^;]*, 16, 0;)", R"(m8n8.x1.trans.shared.b16[^;]*\+256\];)",
+        R"(m8n8.x2.shared.b16[^;]*\+272\];)"}) {
+    EXPECT_THAT(ptx, ContainsRegex(wanted));
+  }
+}
+
 TEST(Nvptx, NothingIsCalledOrSpilled) {
   for (const Type type : kAllTypes) {
     EXPECT_THAT(ptxOf(samples::everyOperation(type)), Not(ContainsRegex(R"(call|\.func|\.local)")));
@@ -201,6 +212,7 @@ TEST_F(Ptxas, AcceptsEveryOperationAndAccess) {
     assemble(samples::convert(type, type, 16 / byteSize(type), true), "sm_90a");
   }
   assemble(samples::convert(Type::U8, Type::Bool, 1, true), "sm_80");
+  assemble(samples::sharedAccesses(), "sm_80");
 }
 
 TEST_F(Ptxas, MatmulDoesNotSpillOnAnyArch) {
