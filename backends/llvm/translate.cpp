@@ -137,7 +137,7 @@ class Translator {
 
   /// Gives the values of the results.
   LlvmValues emit(const Instruction& instruction) {
-    const LlvmValues operands = valuesOf(instruction.operands);
+    LlvmValues operands = valuesOf(instruction.operands);
     const int immediate = instruction.immediate;
     switch (instruction.op) {
       case Op::Constant:

@@ -64,12 +64,12 @@ TEST_F(Legalize, TheMeasureNoticesErrors) {
 
 TEST_F(Legalize, WholeResultsAreExact) {
   for (const Type type : {Type::F32, Type::F64}) {
-    const auto real = [&](double x) { return Number::ofReal(type, x); };
-    const double limit = type == Type::F32 ? 0x1p24 : 0x1p53;
+    const auto real = [&](std::int64_t x) { return Number::ofInteger(type, x); };
+    const std::int64_t limit = std::int64_t{1} << (type == Type::F32 ? 24 : 53);
     Columns operands(2);
     Column powers;
     for (int base = 2; base <= 100; ++base) {
-      double power = 1;
+      std::int64_t power = 1;
       for (int exponent = 0; power < limit; ++exponent, power *= base) {
         operands[0].push_back(real(base));
         operands[1].push_back(real(exponent));
