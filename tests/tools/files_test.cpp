@@ -172,7 +172,7 @@ class Files : public testing::Test {
 TEST_F(Files, SafetensorsOfEveryTypeComeBackAligned) {
   std::vector<NamedTensor> written;
   for (const Type type : kAllTypes) {
-    const std::string bytes(std::size_t{3} * byteSize(type), static_cast<char>(int(type) + 1));
+    const std::string bytes(std::size_t{3} * byteSize(type), nameOf(type).back());
     written.push_back({std::string(nameOf(type)), tensorOf(type, {3, 1}, bytes)});
   }
   writeSafetensors(path("t"), written);

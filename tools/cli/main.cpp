@@ -89,4 +89,5 @@ int execute(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace gpucg::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only reporting an error can throw, for want of memory.
 int main(int argc, char** argv) { return gpucg::cli::execute(argc, argv); }

@@ -23,9 +23,10 @@ std::string deviceText(const Job& job) {
 }
 
 std::string compileText(const Job& job) {
-  const std::string text = fmt::format("{:.0f} ms from text to PTX", job.compileMilliseconds);
-  if (!job.placement.gpu) return text;
-  return fmt::format("{}, then {:.0f} ms in the driver", text, job.loadMilliseconds);
+  std::string text = fmt::format("{:.0f} ms from text to PTX", job.compileMilliseconds);
+  if (job.placement.gpu)
+    text += fmt::format(", then {:.0f} ms in the driver", job.loadMilliseconds);
+  return text;
 }
 
 std::string_view verdictOf(const Job& job) {

@@ -77,7 +77,9 @@ class HeaderParser {
     expect(open);
     while (!accept(close)) {
       item();
-      if (!accept(",")) return expect(close);
+      if (accept(",")) continue;
+      expect(close);
+      break;
     }
   }
 
