@@ -108,7 +108,7 @@ void pushRequests(std::vector<std::pair<Source*, std::int64_t>>& missing,
   std::ranges::sort(missing, [](const auto& a, const auto& b) {
     return a.first != b.first ? a.first->buffer > b.first->buffer : a.second < b.second;
   });
-  missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
+  missing.erase(std::ranges::unique(missing).begin(), missing.end());
   const std::size_t before = stack.size();
   for (const auto& [source, element] : missing) {
     if (stack.size() == before || stack.back().source != source ||
@@ -134,9 +134,10 @@ Evaluator::Evaluator(const loop::Module& module, const SizeValues& sizes,
     isComputed[id] = isTarget || given[id].tensor == nullptr || given[id].mayBeRecomputed;
   };
   for (const BufferId target : targets) addSource(target, true);
-  for (auto nest = module.nests.rbegin(); nest != module.nests.rend(); ++nest) {
-    if (!isComputed[nest->stores.front().buffer]) continue;
-    for (const loop::Node& node : nest->nodes) {
+  for (std::size_t i = module.nests.size(); i-- > 0;) {
+    const loop::Nest& nest = module.nests[i];
+    if (!isComputed[nest.stores.front().buffer]) continue;
+    for (const loop::Node& node : nest.nodes) {
       if (node.kind == loop::NodeKind::Load) addSource(node.buffer, false);
     }
   }

@@ -108,7 +108,7 @@ Range remainderRange(Scalar op, Type type, const IntegerEstimate& a, const Integ
         overCorners(op == Scalar::Mod ? Scalar::FloorDiv : Scalar::TruncDiv, type, a, b);
     if (quotient.low == quotient.high) return overCorners(op, type, a, b);
   }
-  const Wide most = std::max<Wide>(-Wide{b.low}, std::max<Wide>(b.high, 1)) - 1;
+  const Wide most = std::max<Wide>({-Wide{b.low}, b.high, 1}) - 1;
   const IntegerEstimate& sign = op == Scalar::Mod ? b : a;
   return {sign.low < 0 ? -most : 0, sign.high > 0 ? most : 0};
 }

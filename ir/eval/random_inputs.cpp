@@ -82,11 +82,15 @@ void fill(HostTensor& tensor, std::uint64_t seed, const Draw& draw) {
 }
 
 void fillFloats(HostTensor& tensor, std::uint64_t seed) {
-  if (tensor.type == Type::F32) return fill<float>(tensor, seed, normal());
-  if (tensor.type == Type::F64) return fill<double>(tensor, seed, normal());
-  const std::span<const std::uint16_t> halves =
-      tensor.type == Type::F16 ? normalHalves<Type::F16>() : normalHalves<Type::BF16>();
-  fill<std::uint16_t>(tensor, seed, [halves](std::uint64_t bits) { return halves[bits >> 48]; });
+  if (tensor.type == Type::F32) {
+    fill<float>(tensor, seed, normal());
+  } else if (tensor.type == Type::F64) {
+    fill<double>(tensor, seed, normal());
+  } else {
+    const std::span<const std::uint16_t> halves =
+        tensor.type == Type::F16 ? normalHalves<Type::F16>() : normalHalves<Type::BF16>();
+    fill<std::uint16_t>(tensor, seed, [halves](std::uint64_t bits) { return halves[bits >> 48]; });
+  }
 }
 
 void fillIntegers(HostTensor& tensor, std::uint64_t seed, const std::vector<ValueRange>& ranges) {
@@ -97,13 +101,17 @@ void fillIntegers(HostTensor& tensor, std::uint64_t seed, const std::vector<Valu
   };
   switch (byteSize(tensor.type)) {
     case 1:
-      return fill<std::int8_t>(tensor, seed, draw);
+      fill<std::int8_t>(tensor, seed, draw);
+      break;
     case 2:
-      return fill<std::int16_t>(tensor, seed, draw);
+      fill<std::int16_t>(tensor, seed, draw);
+      break;
     case 4:
-      return fill<std::int32_t>(tensor, seed, draw);
+      fill<std::int32_t>(tensor, seed, draw);
+      break;
     default:
-      return fill<std::int64_t>(tensor, seed, draw);
+      fill<std::int64_t>(tensor, seed, draw);
+      break;
   }
 }
 

@@ -90,17 +90,16 @@ RealEstimate estimateSum(const SumTotals& totals, std::int64_t terms, Type type,
 void Reduction::Fold::add(const Estimate& term) { result = apply(operation, result, term, term); }
 
 void Reduction::Sum::add(const RealEstimate& term) {
-  if (!term.isFinite()) return addOther(term);
-  finite.add({term.value, term.low, term.high, term.magnitude()});
-}
-
-void Reduction::Sum::addOther(const RealEstimate& term) {
-  others = inDoubles(Scalar::Add, others, term);
+  if (term.isFinite()) {
+    finite.add({term.value, term.low, term.high, term.magnitude()});
+  } else {
+    others = inDoubles(Scalar::Add, others, term);
+  }
 }
 
 void Reduction::Sum::merge(const Sum& other) {
   finite.add(other.finite);
-  addOther(other.others);
+  others = inDoubles(Scalar::Add, others, other.others);
 }
 
 void Reduction::Product::add(const RealEstimate& term) {
@@ -127,7 +126,7 @@ RealEstimate Reduction::Product::finish(std::int64_t terms, Type type) const {
 }
 
 Reduction::Choice::Choice()
-    : reference{kLeast, IntegerEstimate::exactly(kGreatest)}, floor(reference), pruneAt(16) {}
+    : reference{kLeast, IntegerEstimate::exactly(kGreatest)}, floor(reference) {}
 
 void Reduction::Choice::add(const IntegerEstimate& rank, const IntegerEstimate& position) {
   if (const Candidate next = {rank.value, position}; beats(next, reference)) reference = next;
@@ -169,10 +168,15 @@ Reduction::Reduction(Reducer reducer, Type type, bool ofProducts)
     : reducer_(reducer), type_(type), ofProducts_(ofProducts), state_(startOf(reducer, type)) {}
 
 void Reduction::add(const Estimate& term, const Estimate& position) {
-  if (auto* sum = std::get_if<Sum>(&state_)) return sum->add(term.real);
-  if (auto* fold = std::get_if<Fold>(&state_)) return fold->add(term);
-  if (auto* product = std::get_if<Product>(&state_)) return product->add(term.real);
-  std::get<Choice>(state_).add(rankOf(reducer_, type_, term), position.integer);
+  if (auto* sum = std::get_if<Sum>(&state_)) {
+    sum->add(term.real);
+  } else if (auto* fold = std::get_if<Fold>(&state_)) {
+    fold->add(term);
+  } else if (auto* product = std::get_if<Product>(&state_)) {
+    product->add(term.real);
+  } else {
+    std::get<Choice>(state_).add(rankOf(reducer_, type_, term), position.integer);
+  }
 }
 
 void Reduction::merge(const Reduction& other) {

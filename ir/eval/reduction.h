@@ -55,7 +55,6 @@ class Reduction {
     RealEstimate others = RealEstimate::exactly(0);
 
     void add(const RealEstimate& term);
-    void addOther(const RealEstimate& term);
     void merge(const Sum& other);
   };
 
@@ -78,7 +77,7 @@ class Reduction {
     Candidate reference;                ///< The best by reference values.
     Candidate floor;                    ///< The best by lower bounds.
     std::vector<Candidate> contenders;  ///< By upper bounds, those that may beat `floor`.
-    std::size_t pruneAt;
+    std::size_t pruneAt = 16;
 
     Choice();
     void add(const IntegerEstimate& rank, const IntegerEstimate& position);

@@ -15,9 +15,12 @@ constexpr std::int64_t kMostCorners = 256;
 }  // namespace
 
 void Sample::Dimension::take() {
-  if (taken.size() < 2) return taken.push_back(taken.empty() ? extent - 1 : 0);
-  taken.push_back(next + 1);
-  next = (next + step) % (extent - 2);
+  if (taken.size() < 2) {
+    taken.push_back(taken.empty() ? extent - 1 : 0);
+  } else {
+    taken.push_back(next + 1);
+    next = (next + step) % (extent - 2);
+  }
 }
 
 Sample::Sample(const Shape& shape, std::uint64_t seed) : total_(countOf(shape)) {

@@ -170,21 +170,28 @@ class Verifier {
     switch (node.kind) {
       case NodeKind::Constant:
         expectShape(node, 0, 0);
-        return expectType("the constant", node.constant.type(), computeType(node.type));
+        expectType("the constant", node.constant.type(), computeType(node.type));
+        break;
       case NodeKind::Index:
         expectShape(node, 0, 1);
-        return expectType("the index", node.type, Type::I64);
+        expectType("the index", node.type, Type::I64);
+        break;
       case NodeKind::Test:
         expectShape(node, 0, 1);
-        return expectType("the test", node.type, Type::Bool);
+        expectType("the test", node.type, Type::Bool);
+        break;
       case NodeKind::Apply:
-        return verifyApply(node);
+        verifyApply(node);
+        break;
       case NodeKind::Load:
-        return verifyLoad(node);
+        verifyLoad(node);
+        break;
       case NodeKind::Check:
-        return verifyCheck(node);
+        verifyCheck(node);
+        break;
       case NodeKind::Reduce:
-        return verifyReduce(node);
+        verifyReduce(node);
+        break;
     }
   }
 

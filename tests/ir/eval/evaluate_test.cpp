@@ -161,7 +161,7 @@ TEST(Evaluator, ComputesOnlyWhatASampleNeeds) {
   for (const Estimate& result : evaluator.compute(y, elements)) {
     EXPECT_EQ(result.real.value, 1.0 / kColumns);
   }
-  EXPECT_LT(evaluator.work(), 10 * 2 * kColumns * kTerms);
+  EXPECT_LT(evaluator.work(), kColumns * kTerms * 20);
 }
 
 TEST(RandomInputs, FloatsAreStandardNormal) {

@@ -11,7 +11,11 @@
 namespace gpucg::loop {
 namespace {
 
-enum : BufferId { kX, kIds, kTop, kY, kPicked };
+constexpr BufferId kX = 0;
+constexpr BufferId kIds = 1;
+constexpr BufferId kTop = 2;
+constexpr BufferId kY = 3;
+constexpr BufferId kPicked = 4;
 
 Buffer buffer(const char* name, Type type, BufferRole role, const std::vector<Index>& sizes) {
   return {name, type, role, sizes, contiguousStrides(sizes), {}};
