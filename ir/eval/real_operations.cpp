@@ -17,7 +17,8 @@ constexpr double kFunctionError = 8;
 
 double floorRemainder(double a, double b) {
   const double rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  if (rest == 0) return std::copysign(0.0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 /// Not `floor(a / b)`, whose quotient may round up to a whole number.

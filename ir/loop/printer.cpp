@@ -61,10 +61,10 @@ Binding bindingOf(Scalar op) {
 }
 
 Text infix(const Text& left, std::string_view symbol, const Text& right, Binding binding) {
-  // Comparisons would read as a chain.
+  // Comparisons would read as a chain. How `and` and `or` are grouped does not matter.
   const Binding onLeft = binding == Binding::Comparison ? tighter(binding) : binding;
-  return {fmt::format("{} {} {}", left.within(onLeft), symbol, right.within(tighter(binding))),
-          binding};
+  const Binding onRight = binding <= Binding::And ? binding : tighter(binding);
+  return {fmt::format("{} {} {}", left.within(onLeft), symbol, right.within(onRight)), binding};
 }
 
 template <class Items, class Describe>

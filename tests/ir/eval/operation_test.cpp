@@ -63,6 +63,7 @@ TEST(Operation, FollowsTheRulesForFloats) {
            {Scalar::Max, Type::F32, 1, kNaN, "nan"},
            {Scalar::FloorDiv, Type::F32, 1, 0.1, "9.0"},
            {Scalar::Mod, Type::F32, -1, 4, "3.0"},
+           {Scalar::Mod, Type::F32, -8, 4, "0.0"},
            {Scalar::Round, Type::F32, 2.5, 2.5, "2.0"},
            {Scalar::Sigmoid, Type::F32, -1000, -1000, "0.0"},
            {Scalar::Ne, Type::Bool, kNaN, kNaN, "true"},
