@@ -162,7 +162,7 @@ def test_a_misused_npy_file(reject):
         ("--device gpu", "unknown device 'gpu'"),
         ("--device cuda:-1", "unknown device"),
         ("--device cuda --statistics", "needs the simulator"),
-        ("--set K=1", "no size 'K'; its sizes are M, N"),
+        ("--set K=1", "no size 'K'; its sizes are N, M"),
         ("--set N", "such as B=8"),
         ("--set N=-2", "a size is an integer"),
         ("--set N=2.5", "a size is an integer"),

@@ -1,6 +1,7 @@
 """The commands on model_gpu/, a driver whose kernels take known times and compute nothing."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,7 @@ def test_wrong_results_give_status_1(gpucg):
     done = gpucg("run", SOFTMAX, "--set", "R=2", "--output", "out", "--json", status=1)
     summary = json.loads(done.stdout)
     assert (summary["device"], summary["arch"], summary["check"]) == ("cuda:0", "sm_90a", "failed")
-    assert "softmax.ir:3:" in done.stderr
-    assert "the check failed: y[0, 0] is nan" in done.stderr
+    assert re.search(r"softmax.ir:3:7: error: the check failed: y.* is nan, but", done.stderr)
     assert load_file("out")["y"].isnan().all()
     assert "failed" in gpucg("bench", SOFTMAX, "--set", "R=2", status=1).stdout
 

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <charconv>
 #include <filesystem>
-#include <set>
 #include <utility>
 
 #include <fmt/ranges.h>
@@ -82,7 +81,8 @@ class Gatherer {
     if (equals == std::string_view::npos || symbol.empty()) {
       badInput({}, "--set takes sizes such as B=8,S=100, not '{}'", setting);
     }
-    if (const std::set<std::string> known = symbols(); !known.contains(symbol)) {
+    const std::vector<std::string> known = tools::symbolsOf(source_->module);
+    if (std::ranges::count(known, symbol) == 0) {
       badInput({}, "--set {}: {} has no size '{}'; {}", setting, source_->module.name, symbol,
                listOf("sizes", known));
     }
@@ -126,16 +126,6 @@ class Gatherer {
   }
 
  private:
-  std::set<std::string> symbols() const {
-    std::set<std::string> found;
-    for (const Buffer& input : source_->inputs()) {
-      for (const Index& size : input.sizes) {
-        if (const auto symbol = tools::symbolOf(size)) found.insert(*symbol);
-      }
-    }
-    return found;
-  }
-
   BufferId inputNamed(const std::string& path, const std::string& name) const {
     std::vector<std::string_view> names;
     for (const Buffer& input : source_->inputs()) {

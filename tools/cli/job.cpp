@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "backends/sim/simulator.h"
+#include "ir/eval/shapes.h"
 #include "runtime/cuda/device.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/table.h"
-#include "tools/compiler/sizes.h"
 #include "tools/host_tensor.h"
 
 namespace gpucg::cli {
@@ -57,7 +57,8 @@ void requireRoom(double bytes, std::string_view owner, std::int64_t memoryBytes)
 std::size_t checkedFootprint(const Job& job) {
   double bytes = 0;
   for (const Buffer& input : job.compilation->source.inputs()) {
-    bytes += static_cast<double>(tools::byteCount(input.type, tools::sizesOf(input, job.sizes)));
+    bytes +=
+        static_cast<double>(tools::byteCount(input.type, eval::shapeOf(input.sizes, job.sizes)));
   }
   for (const runtime::PlannedBuffer& buffer : job.plan.buffers) {
     bytes += static_cast<double>(buffer.bytes);

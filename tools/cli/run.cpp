@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "backends/sim/simulator.h"
+#include "ir/eval/shapes.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/summary.h"
-#include "tools/compiler/sizes.h"
 #include "tools/files/file.h"
 #include "tools/files/safetensors.h"
 #include "tools/host_tensor.h"
@@ -44,7 +44,7 @@ std::string resultsText(const Job& job, const Options& options) {
   for (const BufferId id : job.module().outputs) {
     const Buffer& result = job.module().buffers[id];
     parts.push_back(result.name + ": " +
-                    tools::describe(result.type, tools::sizesOf(result, job.sizes)));
+                    tools::describe(result.type, eval::shapeOf(result.sizes, job.sizes)));
   }
   return fmt::format("{}{}", fmt::join(parts, ", "),
                      options.output ? ", written to " + *options.output : "");

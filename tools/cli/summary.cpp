@@ -9,7 +9,7 @@ namespace {
 
 std::string graphText(const Job& job) {
   if (job.sizes.empty()) return job.module().name;
-  return fmt::format("{} with {}", job.module().name, tools::describe(job.sizes));
+  return fmt::format("{} with {}", job.module().name, tools::describe(job.module(), job.sizes));
 }
 
 std::string deviceText(const Job& job) {

@@ -7,8 +7,8 @@
 
 #include "backends/program/encoder.h"
 #include "backends/sim/simulator.h"
+#include "ir/eval/shapes.h"
 #include "tools/compiler/call_memory.h"
-#include "tools/compiler/sizes.h"
 
 namespace gpucg::tools {
 namespace {
@@ -46,7 +46,7 @@ runtime::Plan Executable::plan(const SizeValues& sizes) const {
   std::vector<std::vector<std::int64_t>> shapes(inputs.size());
   std::vector<runtime::TensorView> views(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    shapes[i] = sizesOf(inputs[i], sizes);
+    shapes[i] = eval::shapeOf(inputs[i].sizes, sizes);
     views[i] = {.type = backends::toRuntime(inputs[i].type), .sizes = shapes[i]};
   }
   return runtime::plan(executor_.program(), views);

@@ -20,16 +20,23 @@ bool determines(const SizeValues& sizes, const Index& index) {
   return known;
 }
 
-std::vector<std::int64_t> sizesOf(const Buffer& buffer, const SizeValues& sizes) {
-  std::vector<std::int64_t> values;
-  values.reserve(buffer.sizes.size());
-  for (const Index& size : buffer.sizes) values.push_back(evaluate(size, sizes));
-  return values;
+std::vector<std::string> symbolsOf(const loop::Module& module) {
+  std::vector<std::string> symbols;
+  for (const Buffer& buffer : module.buffers) {
+    if (buffer.role != BufferRole::Input) break;
+    for (const Index& size : buffer.sizes) {
+      const std::optional<std::string> symbol = symbolOf(size);
+      if (symbol && std::ranges::count(symbols, *symbol) == 0) symbols.push_back(*symbol);
+    }
+  }
+  return symbols;
 }
 
-std::string describe(const SizeValues& sizes) {
+std::string describe(const loop::Module& module, const SizeValues& sizes) {
   std::vector<std::string> parts;
-  for (const auto& [symbol, value] : sizes) parts.push_back(fmt::format("{} = {}", symbol, value));
+  for (const std::string& symbol : symbolsOf(module)) {
+    if (sizes.contains(symbol)) parts.push_back(fmt::format("{} = {}", symbol, sizes.at(symbol)));
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -41,7 +48,7 @@ void checkRequirements(const loop::Module& module, const SizeValues& sizes) {
   };
   for (const Requirement& requirement : module.requirements) {
     if (std::ranges::all_of(requirement.anyOf, refuted)) {
-      badInput(requirement.location, "{} ({})", requirement.message, describe(sizes));
+      badInput(requirement.location, "{} ({})", requirement.message, describe(module, sizes));
     }
   }
 }
