@@ -71,7 +71,7 @@ Element Body::load(const Tensor& tensor, Subscripts at) {
 }
 
 Element Body::broadcast(const Tensor& tensor, std::span<const Index> at) {
-  return load(tensor, broadcastSubscripts(tensor.sizes, at));
+  return load(tensor, broadcastSubscripts(tensor.sizes, at, module_.facts()));
 }
 
 Element Body::apply(Scalar op, std::initializer_list<Element> operands, bool relaxed) {
@@ -112,6 +112,14 @@ Element Body::cast(Element value, Type type) {
   const bool folds = nest_[value.node].kind == NodeKind::Constant || value.type() == type;
   if (folds || !isHalf(type)) return rounded(convert(value, type));
   return made(nest_.cast(value.node, type, true), true);
+}
+
+Element Body::bitcast(Element value, Type type) {
+  return made(nest_.add({.kind = NodeKind::Apply,
+                         .type = type,
+                         .operands = {rounded(value).node},
+                         .op = Scalar::Bitcast}),
+              true);
 }
 
 Element Body::rounded(Element value) {

@@ -40,6 +40,7 @@ class Body {
   Element convert(const Operand& value, Type type);
   /// A cast that the user wrote: it rounds, and so does its operand if that could show.
   Element cast(Element value, Type type);
+  Element bitcast(Element value, Type type);
   /// The value that storing it in its type would give.
   Element rounded(Element value);
 

@@ -13,6 +13,11 @@ bool isMask(const graph::Expr& parameter) {
   return parameter.text == "condition" || parameter.text == "mask";
 }
 
+bool isSetting(const graph::Expr& parameter) {
+  return parameter.text == "dtype" || parameter.text == "rounding_mode" ||
+         parameter.text == "approximate";
+}
+
 bool isCoefficient(const graph::Expr& parameter) {
   return parameter.kind == graph::ExprKind::Keyword &&
          parameter.operands[0].kind == graph::ExprKind::Number;
@@ -105,8 +110,7 @@ Type Operands::promotedType() const {
   for (std::size_t i = 0; i < operands_.size(); ++i) {
     const graph::Expr& parameter = call_.parameters()[i];
     const bool isOptional = parameter.kind == graph::ExprKind::Keyword;
-    if (isOptional && !operands_[i]) continue;
-    if (parameter.text == "dtype") continue;
+    if ((isOptional && !has(i)) || isSetting(parameter)) continue;
     const Operand& given = operand(i);
     if (isMask(parameter) && given.type() != Type::Bool) call_.reject(parameter.text, "bool");
     const bool promotes =

@@ -317,7 +317,10 @@ class LoopInterpreter final : public Interpreter {
   /// What is known wherever the statement reaches the present expression.
   Facts fullFacts() const {
     Facts facts = module().facts();
-    for (const Axis& axis : indices_) facts.addRange(axis.variable(), axis.extent);
+    for (const Axis& axis : indices_) {
+      facts.addRange(axis.variable(), axis.extent);
+      facts.assume(less(0, axis.extent));
+    }
     return factsUnder(std::move(facts), body_->fullGuard());
   }
 

@@ -51,19 +51,29 @@ void Site::requireShape(const Tensor& tensor, const Shape& shape, std::string_vi
   }
 }
 
+void Site::requireStretch(const Index& from, const Index& to, const Failure& mismatch) const {
+  if (stretches(from, facts())) {
+    requireAny({equal(from, 1), equal(to, 0)}, mismatch);
+  } else {
+    requireAny({equal(from, to)}, mismatch);
+  }
+}
+
 Shape Site::broadcast(const Shape& a, const Shape& b) const {
   const bool isFirstLonger = a.size() >= b.size();
   Shape result = isFirstLonger ? a : b;
   const Shape& shorter = isFirstLonger ? b : a;
   for (std::size_t i = 0; i < shorter.size(); ++i) {
     Index& size = result[result.size() - shorter.size() + i];
-    const Index& other = shorter[i];
+    Index other = shorter[i];
     if (other == 1 || other == size) continue;
-    if (size != 1) {
-      require(equal(size, other), "cannot broadcast {} with {}: {} must equal {}", toString(a),
-              toString(b), toString(size), toString(other));
+    const Failure mismatch = failure("cannot broadcast {} with {}: {} must equal {}", toString(a),
+                                     toString(b), toString(size), toString(other));
+    const bool isSimpler = other.terms().size() < size.terms().size();
+    if (size == 1 || (!stretches(other, facts()) && (isSimpler || stretches(size, facts())))) {
+      std::swap(size, other);
     }
-    if (size == 1 || other.terms().size() < size.terms().size()) size = other;
+    requireStretch(other, size, mismatch);
   }
   return result;
 }
@@ -72,7 +82,8 @@ void Site::requireBroadcastsTo(const Shape& from, const Shape& to) const {
   const Failure mismatch = failure("cannot broadcast {} to {}", toString(from), toString(to));
   if (from.size() > to.size()) badInput(location_, "{}", mismatch.message);
   for (std::size_t i = 0; i < from.size(); ++i) {
-    if (from[i] != 1) requireAny({equal(from[i], to[to.size() - from.size() + i])}, mismatch);
+    const Index& size = to[to.size() - from.size() + i];
+    if (from[i] != size) requireStretch(from[i], size, mismatch);
   }
 }
 

@@ -51,11 +51,13 @@ class Site {
   /// Gives the simpler of the two. `what` names them in the plural.
   Index requireEqual(const Index& a, const Index& b, std::string_view what) const;
   void requireShape(const Tensor& tensor, const Shape& shape, std::string_view what) const;
-  /// Only a size that is known to be 1 is stretched; all others must be equal.
+  /// A size that is not known to stretch must equal the other, even if it turns out to be 1.
   Shape broadcast(const Shape& a, const Shape& b) const;
   void requireBroadcastsTo(const Shape& from, const Shape& to) const;
 
  private:
+  void requireStretch(const Index& from, const Index& to, const Failure& mismatch) const;
+
   ModuleBuilder& module_;
   std::string_view name_;
   Location location_;

@@ -82,10 +82,14 @@ Subscripts variablesOf(const std::vector<loop::Axis>& axes) {
   return variables;
 }
 
-Subscripts broadcastSubscripts(const Shape& shape, std::span<const Index> at) {
+bool stretches(const Index& size, const Facts& facts) {
+  return size != 0 && facts.proves(lessEqual(size, 1));
+}
+
+Subscripts broadcastSubscripts(const Shape& shape, std::span<const Index> at, const Facts& facts) {
   Subscripts subscripts(at.end() - std::ssize(shape), at.end());
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 1) subscripts[i] = 0;
+    if (stretches(shape[i], facts)) subscripts[i] = 0;
   }
   return subscripts;
 }

@@ -94,8 +94,12 @@ std::string describe(const Value& value);
 
 Subscripts variablesOf(const std::vector<loop::Axis>& axes);
 
+/// Whether broadcasting stretches the size: 1, or one that is 1 unless it is 0, like that of
+/// `x[:1]`.
+bool stretches(const Index& size, const Facts& facts);
+
 /// The subscripts of a tensor of `shape` that has been broadcast to `at`.
-Subscripts broadcastSubscripts(const Shape& shape, std::span<const Index> at);
+Subscripts broadcastSubscripts(const Shape& shape, std::span<const Index> at, const Facts& facts);
 
 /// The row-major position of `at`.
 Index flatten(std::span<const Index> at, std::span<const Index> sizes);

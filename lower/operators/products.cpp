@@ -32,8 +32,9 @@ Tensor sumsOfProducts(const Call& call, const Tensor& a, const Tensor& b,
   if (hasRows) shape.push_back(a.sizes[a.rank() - 2]);
   if (hasColumns) shape.push_back(b.sizes[b.rank() - (isTransposed ? 2 : 1)]);
   const auto product = [&](Body& body, const Subscripts& at, const Subscripts& k) {
-    Subscripts left = broadcastSubscripts(batchOf(a), std::span(at).first(batchRank));
-    Subscripts right = broadcastSubscripts(batchOf(b), std::span(at).first(batchRank));
+    Subscripts left = broadcastSubscripts(batchOf(a), std::span(at).first(batchRank), call.facts());
+    Subscripts right =
+        broadcastSubscripts(batchOf(b), std::span(at).first(batchRank), call.facts());
     if (hasRows) left.push_back(at[batchRank]);
     if (hasColumns) right.push_back(at.back());
     left.push_back(k[0]);

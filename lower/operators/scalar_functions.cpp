@@ -54,7 +54,8 @@ Element power(In a) {
   if (exponent == 2) return x * x;
   if (exponent == 3) return x * x * x;
   if (!isFloat(a.type())) {
-    if (exponent < 0) a.call().fail("an integer cannot be raised to a negative integer power");
+    if (exponent.value_or(0) < 0)
+      a.call().fail("an integer cannot be raised to a negative integer power");
     return apply(Scalar::Pow, x, a[1]);
   }
   if (exponent == 0.5) return a.benign(Scalar::Sqrt, {x});
@@ -92,6 +93,19 @@ Element sign(In a) {
 }
 
 Element signBit(In a) { return (isFloat(a.type()) ? apply(Scalar::CopySign, 1, a[0]) : a[0]) < 0; }
+
+/// A 16-bit float is computed in `f32`, whose steps are too small, so it steps its bits.
+Element nextAfter(In a) {
+  const Element x = a[0];
+  const Element goal = a[1];
+  if (!isHalf(a.type())) return apply(Scalar::NextAfter, x, goal);
+  Body& body = a.body();
+  const Element bits = body.bitcast(x, Type::I16);
+  const Element stepped = body.bitcast(select(eq(x < goal, x > 0), bits + 1, bits - 1), a.type());
+  const Element fromZero = apply(Scalar::CopySign, halfValue(a.type(), 1), goal);
+  const Element moved = select(eq(x, goal), goal, select(eq(x, 0), fromZero, stepped));
+  return select(isNan(x), x, select(isNan(goal), goal, moved));
+}
 
 Element clamp(In a) {
   if (!a.has(1) && !a.has(2)) a.call().fail("it needs 'min' or 'max'");
@@ -235,9 +249,9 @@ std::vector<Elementwise> scalarFunctions() {
       {"maximum(input, other)", kAnyType, Scalar::Max},
       {"fmin(input, other)", kAnyType, ignoringNan<Scalar::Min>},
       {"fmax(input, other)", kAnyType, ignoringNan<Scalar::Max>},
-      {"clamp(input, min=none, max=none)", kNumbers | kStores, clamp},
-      {"clamp_min(input, min)", kNumbers | kStores, Scalar::Max},
-      {"clamp_max(input, max)", kNumbers | kStores, Scalar::Min},
+      {"clamp(input, min=none, max=none)", kAnyType | kStores, clamp},
+      {"clamp_min(input, min)", kAnyType | kStores, Scalar::Max},
+      {"clamp_max(input, max)", kAnyType | kStores, Scalar::Min},
       {"nan_to_num(input, nan=none, posinf=none, neginf=none)", kAnyType | kKeepsType | kJumps,
        nanToNum},
       {"heaviside(input, values)", kAnyType | kJumps,
@@ -245,7 +259,7 @@ std::vector<Elementwise> scalarFunctions() {
 
       {"sign(input)", kAnyType | kJumps, sign},
       {"copysign(input, other)", kReals, Scalar::CopySign},
-      {"nextafter(input, other)", kFloats | kJumps, Scalar::NextAfter},
+      {"nextafter(input, other)", kFloats | kJumps, nextAfter},
       {"floor(input)", kNumbers | kJumps, toWhole<Scalar::Floor>},
       {"ceil(input)", kNumbers | kJumps, toWhole<Scalar::Ceil>},
       {"trunc(input)", kNumbers | kJumps, toWhole<Scalar::Trunc>},

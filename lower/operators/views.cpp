@@ -175,8 +175,9 @@ Tensor expanded(const Call& call, Shape shape) {
     call.require(lessEqual(0, shape[i]), "the size {} must not be negative", toString(shape[i]));
   }
   call.requireBroadcastsTo(x.sizes, shape);
-  return call.view(x, shape,
-                   [&](const Subscripts& at) { return broadcastSubscripts(x.sizes, at); });
+  return call.view(x, shape, [&](const Subscripts& at) {
+    return broadcastSubscripts(x.sizes, at, call.facts());
+  });
 }
 
 /// Any remainder will do for a size of 0, since then there are no elements.

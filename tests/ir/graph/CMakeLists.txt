@@ -1,0 +1,1 @@
+gpucg_tests(graph_tests gpucg_ir)

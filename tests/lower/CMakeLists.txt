@@ -1,0 +1,1 @@
+gpucg_tests(lower_tests gpucg_lower)
