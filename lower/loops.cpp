@@ -307,6 +307,8 @@ class LoopInterpreter final : public Interpreter {
   }
 
   bool readsTensor(const Expr& expr) const {
+    if (expr.kind == ExprKind::Subscript) return true;
+    if (expr.kind == ExprKind::Call && (expr.text == "size" || expr.text == "numel")) return false;
     if (expr.kind == ExprKind::Name) {
       const auto* tensor = indexIn(expr) == nullptr ? tensors_.find(expr.text) : nullptr;
       return tensor != nullptr && !tensor->isNumber;

@@ -258,7 +258,8 @@ class Parser {
     if (!symbol || symbol->precedence < loosest) return subscripted();
     const Location where = take().location;
     // The sign joins the literal, or the least integer could not be written.
-    if (symbol->text == "-" && isMagnitude(peek()) && peek(1).text != "**") {
+    const bool bindsTighter = peek(1).text == "**" || peek(1).text == "[";
+    if (symbol->text == "-" && isMagnitude(peek()) && !bindsTighter) {
       return literal(fmt::format("-{}", take().text), where);
     }
     return make(ExprKind::Unary, symbol->text, where, expression(symbol->precedence));

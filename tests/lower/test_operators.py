@@ -298,7 +298,10 @@ LOOPS = [
     ("[j < N] = sum[k < N](where(k <= j, x[0, k], 0))", "cumsum(x[0], 0)"),
     ("[i < M + 2] = where(1 <= i <= M, sum[j < N](x[i - 1, j]), 0)", "pad(sum(x, 1), [1, 1])"),
     ("[i < M + 1] = where(i == M, 0, sum[j < N](x[i, j]))", "pad(sum(x, 1), [0, 1])"),
-    ("[j < N] = where(j > 0, sum[k < 2](x[M - 1, k]), 1)", "pad(sum(x[-1, :2]).expand(N - 1), [1, 0], value=1)"),
+    (
+        "[j < N] = where(j > 0, sum[k < 2](x[M - 1, k]), 1)",
+        "pad(sum(x[-1, :2]).expand(N - 1), [1, 0], value=1)",
+    ),
     ("[j < N] = where(n[j] != 0, 100 // n[j], 0)", "where(n != 0, 100 // (n + (n == 0)), 0)"),
     (
         "[j < N] = where(0 <= n[j] < M, sum[k < N](x[n[j], k]), -1)",
@@ -307,7 +310,10 @@ LOOPS = [
     ("[j < N] = j > 0 and n[j - 1] > 0", "pad(n[:-1] > 0, [1, 0])"),
     ("[j < N] = x[n[j] % M - M, j]", "x[n % M, arange(N)]"),
     ("[k < M * N] = x[k // N, k % N]", "flatten(x)"),
-    ("[j < N] = x[0, j * j % N] + x[1, min(j + 1, N - 1)]", "x[0, arange(N) ** 2 % N] + x[1, clamp(arange(N) + 1, max=N - 1)]"),
+    (
+        "[j < N] = x[0, j * j % N] + x[1, min(j + 1, N - 1)]",
+        "x[0, arange(N) ** 2 % N] + x[1, clamp(arange(N) + 1, max=N - 1)]",
+    ),
     ("[j < N] = j * 6364136223846793005 % 7", "arange(N) * 6364136223846793005 % 7"),
     ("[j < N] = j // M + j % -3 + (j >> 1)", "arange(N) // M + arange(N) % -3 + (arange(N) >> 1)"),
     ("[j < N] = n[j] * N + 2", "n * N + 2"),
