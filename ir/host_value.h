@@ -20,4 +20,7 @@ struct HostValue {
   bool operator==(const HostValue&) const = default;
 };
 
+/// The function's value for an operand that is known when compiling.
+std::int64_t evaluate(HostFunction function, std::int64_t operand);
+
 }  // namespace gpucg

@@ -16,7 +16,12 @@ struct Scheduled {
   program::Program program;
 };
 
+struct Options {
+  /// Each kernel takes this candidate in the cost model's order, or its last.
+  std::size_t rank = 0;
+};
+
 /// Fuses the module's nests, and makes kernels of them that suit its hints and serve all sizes.
-Scheduled schedule(const loop::Module& module, const Target& target);
+Scheduled schedule(const loop::Module& module, const Target& target, const Options& options = {});
 
 }  // namespace gpucg::sched

@@ -135,6 +135,9 @@ void forEachAtom(const Index& index, const std::function<void(const Atom&)>& vis
 bool contains(const Index& index, const Atom& atom);
 bool contains(const Index& index, AtomKind kind);
 
+/// The uniform coefficient of each product of atoms that are not uniform, the empty one included.
+std::map<std::vector<Atom>, Index> uniformCoefficients(const Index& index);
+
 /// Computes the value. A divisor that is not positive gives 0, as it does on the host.
 std::int64_t evaluate(const Index& index, const std::function<std::int64_t(const Atom&)>& leaf);
 

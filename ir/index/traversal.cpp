@@ -92,6 +92,19 @@ bool contains(const Index& index, AtomKind kind) {
   return found;
 }
 
+std::map<std::vector<Atom>, Index> uniformCoefficients(const Index& index) {
+  std::map<std::vector<Atom>, Index> coefficients = {{{}, index.offset()}};
+  for (const Term& term : index.terms()) {
+    std::vector<Atom> varying;
+    Term uniform{.coefficient = term.coefficient};
+    for (const Atom& factor : term.factors) {
+      (factor.isUniform() ? uniform.factors : varying).push_back(factor);
+    }
+    coefficients[varying] = coefficients[varying] + Index(uniform);
+  }
+  return coefficients;
+}
+
 std::int64_t evaluate(const Index& index, const std::function<std::int64_t(const Atom&)>& leaf) {
   std::int64_t sum = index.offset();
   for (const Term& term : index.terms()) {

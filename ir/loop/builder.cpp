@@ -4,6 +4,8 @@
 
 #include "ir/hash.h"
 #include "ir/index/simplify.h"
+#include "ir/loop/dependence.h"
+#include "ir/ranges.h"
 
 namespace gpucg::loop {
 namespace {
@@ -76,6 +78,8 @@ std::optional<NodeId> NestBuilder::fold(Node& node) {
       return std::nullopt;
     case NodeKind::Apply:
       return foldApply(node);
+    case NodeKind::Reduce:
+      return nest_.reduced.empty() ? std::optional(node.operands.back()) : std::nullopt;
     default:
       return std::nullopt;
   }
@@ -201,12 +205,8 @@ Nest NestBuilder::finish() && {
 }
 
 void removeDeadNodes(Nest& nest) {
-  std::vector<bool> live(nest.nodes.size());
-  for (const Store& store : nest.stores) live[store.value] = true;
-  for (std::size_t id = nest.nodes.size(); id-- > 0;) {
-    if (!live[id]) continue;
-    for (const NodeId use : usesOf(nest.nodes[id])) live[use] = true;
-  }
+  const std::vector<bool> live =
+      reachableFrom(nest.nodes, mapped(nest.stores, &Store::value), true);
   if (std::ranges::count(live, false) == 0) return;
   std::vector<NodeId> renamed(nest.nodes.size());
   std::vector<Node> kept;
@@ -217,6 +217,14 @@ void removeDeadNodes(Nest& nest) {
   }
   nest.nodes = std::move(kept);
   for (Store& store : nest.stores) store.value = renamed[store.value];
+}
+
+void insertAfter(Nest& nest, NodeId place, Node inserted) {
+  std::vector<NodeId> renamed(nest.nodes.size());
+  for (NodeId id = 0; id < std::ssize(renamed); ++id) renamed[id] = id < place ? id : id + 1;
+  for (Node& node : nest.nodes) node = translate(std::move(node), renamed, {});
+  for (Store& store : nest.stores) store.value = renamed[store.value];
+  nest.nodes.insert(nest.nodes.begin() + place + 1, std::move(inserted));
 }
 
 }  // namespace gpucg::loop

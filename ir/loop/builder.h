@@ -66,4 +66,7 @@ class NestBuilder {
 /// Removes the nodes that no store needs.
 void removeDeadNodes(Nest& nest);
 
+/// Puts a node right after the one at `place`, and gives it all the uses of that one.
+void insertAfter(Nest& nest, NodeId place, Node inserted);
+
 }  // namespace gpucg::loop

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ir/ranges.h"
+
 namespace gpucg::loop {
 
 std::string_view nameOf(Reducer reducer) {
@@ -33,11 +35,7 @@ Facts factsOf(const Nest& nest, Facts outer) {
   return outer;
 }
 
-std::vector<Index> extentsOf(std::span<const Axis> axes) {
-  std::vector<Index> extents;
-  for (const Axis& axis : axes) extents.push_back(axis.extent);
-  return extents;
-}
+std::vector<Index> extentsOf(std::span<const Axis> axes) { return mapped(axes, &Axis::extent); }
 
 Index volumeOf(std::span<const Axis> axes) { return product(extentsOf(axes)); }
 

@@ -4,16 +4,13 @@
 #include <array>
 
 #include "ir/hash.h"
+#include "ir/ranges.h"
 #include "ir/thread/dead_code.h"
 
 namespace gpucg::thread {
 namespace {
 
-std::vector<RegisterId> idsOf(std::span<const Value> values) {
-  std::vector<RegisterId> ids;
-  for (const Value value : values) ids.push_back(value.id());
-  return ids;
-}
+std::vector<RegisterId> idsOf(std::span<const Value> values) { return mapped(values, &Value::id); }
 
 std::optional<RegisterId> idOf(Mask mask) {
   return mask ? std::optional(mask->id()) : std::nullopt;
@@ -56,8 +53,7 @@ Values Builder::append(Instruction instruction, std::span<const Type> results) {
   if (instruction.mask && facts_[*instruction.mask].constant == Number::ofInteger(Type::Bool, 1)) {
     instruction.mask.reset();
   }
-  Values values;
-  for (const Type type : results) values.push_back(newRegister(type));
+  Values values = mapped(results, [&](Type type) { return newRegister(type); });
   instruction.results = idsOf(values);
   kernel_.canFail = kernel_.canFail || instruction.op == Op::Fail;
   open_.back().instructions.push_back(std::move(instruction));
@@ -237,9 +233,8 @@ Value apply(Scalar op, std::initializer_list<Operand> operands) {
                                       operands.end(), [](const Operand& x) { return x.value(); });
   ensure(typed != operands.end(), "{} has only literals", infoOf(op).name);
   const Value model = typed->value().value();
-  Values values;
-  for (const Operand& operand : operands)
-    values.push_back(operand.as(model.builder(), model.type()));
+  const Values values =
+      mapped(operands, [&](const Operand& x) { return x.as(model.builder(), model.type()); });
   return model.builder().apply(op, isComparison(op) ? Type::Bool : model.type(), values);
 }
 

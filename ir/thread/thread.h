@@ -78,8 +78,10 @@ enum class Op : std::uint8_t {
   ShuffleXor,  ///< Warp: result = the operand, of any type, of the lane `own ^ immediate`.
   Barrier,
 
-  If,   ///< Runs `body` where the operand holds, and `otherwise` elsewhere.
-  For,  ///< Runs `body` for result = operand 0; result < operand 1; result += operand 2.
+  If,  ///< Runs `body` where the operand holds, and `otherwise` elsewhere.
+  /// Runs `body` for result = operand 0; result < operand 1; result += operand 2. The body may
+  /// assign none of them.
+  For,
   /// Where the operand holds, writes `immediate + 1` to the error word, and goes on.
   Fail,
   Comment,  ///< `text`, for readers.

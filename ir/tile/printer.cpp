@@ -1,0 +1,97 @@
+#include "ir/tile/printer.h"
+
+#include "ir/ranges.h"
+
+namespace gpucg::tile {
+namespace {
+
+class Printer {
+ public:
+  explicit Printer(std::span<const Buffer> buffers) : buffers_(buffers) {}
+
+  std::string print(const Kernel& kernel) && {
+    line(0, fmt::format("kernel {}: {} threads", kernel.name, kernel.threads()));
+    std::visit([this](const auto& work) { print(work); }, kernel.work);
+    return std::move(text_);
+  }
+
+ private:
+  void line(std::size_t depth, const std::string& text) {
+    text_ += std::string(2 * depth, ' ') + text + "\n";
+  }
+
+  void access(std::size_t depth, std::string_view verb, BufferId buffer, const Index& offset,
+              int width) {
+    line(depth, fmt::format("{} {}[{}]{}", verb, buffers_[buffer].name, gpucg::toString(offset),
+                            width > 1 ? fmt::format(", {} at once", width) : ""));
+  }
+
+  void print(const Body& body, std::size_t depth) {
+    std::vector<loop::Axis> ranges = body.dimensions;
+    ranges.push_back(body.lane());
+    std::erase_if(ranges, [](const loop::Axis& axis) { return axis.extent == 1; });
+    const auto range = [](const loop::Axis& axis) {
+      return axis.name + " < " + gpucg::toString(axis.extent);
+    };
+    if (!ranges.empty()) line(depth, "over " + joined(mapped(ranges, range), ", "));
+    for (const auto& [name, value] : body.axes) {
+      line(depth, fmt::format("axis {} = {}", name, gpucg::toString(value)));
+    }
+    for (std::size_t id = 0; id < body.nodes.size(); ++id) {
+      const loop::Node& node = body.nodes[id];
+      if (node.kind != loop::NodeKind::Load) continue;
+      access(depth, "load", node.buffer, node.indices[0], body.widths[id]);
+    }
+    for (const Store& store : body.stores) {
+      access(depth, "store", store.buffer, store.offset, store.width);
+    }
+  }
+
+  void print(const Sweep& sweep) {
+    print(sweep.body, 1);
+    line(1, fmt::format("layout: {}; repeated {}x{}, {}", toString(sweep.layout), sweep.repeats.row,
+                        sweep.repeats.column, sweep.isResident ? "in one step" : "in a loop"));
+    const auto reducer = [&](loop::NodeId id) {
+      return std::string(loop::nameOf(sweep.body.nodes[id].reducer));
+    };
+    if (!sweep.combined.empty()) {
+      line(1, fmt::format("combine {} parts of: {}", gpucg::toString(sweep.splits),
+                          joined(mapped(sweep.combined, reducer), ", ")));
+    }
+    for (const Pass& pass : sweep.passes) {
+      std::vector<std::string> work = mapped(pass.reductions, reducer);
+      for (const int store : pass.stores) {
+        work.push_back("store " + buffers_[sweep.body.stores[store].buffer].name);
+      }
+      line(1, "pass: " + joined(work, ", "));
+    }
+  }
+
+  void print(const Product& product) {
+    for (const Operand& operand : product.operands) {
+      line(1, fmt::format("operand, {}, in {} stages:",
+                          operand.copied ? "copied asynchronously" : "through registers",
+                          product.stages));
+      print(operand.body, 2);
+      line(2, "copy: " + toString(operand.copy));
+      line(2, "shared: " + toString(operand.shared));
+      line(2, "fragment: " + toString(operand.fragment));
+    }
+    line(1, fmt::format("sums, by {}: {}", product.step->name, toString(product.sums)));
+    line(1, "epilogue:");
+    print(product.epilogue, 2);
+    line(2, "shared: " + toString(product.staging));
+    line(2, "layout: " + toString(product.epilogueLayout));
+  }
+
+  std::span<const Buffer> buffers_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string toString(const Kernel& kernel, std::span<const Buffer> buffers) {
+  return Printer(buffers).print(kernel);
+}
+
+}  // namespace gpucg::tile

@@ -1,0 +1,95 @@
+#include "ir/tile/verifier.h"
+
+#include <algorithm>
+
+#include "ir/ranges.h"
+
+namespace gpucg::tile {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Kernel& kernel) : kernel_(kernel) {}
+
+  void expect(bool holds, std::string_view what) const {
+    ensure(holds, "invalid tiles in {}: {}", kernel_.name, what);
+  }
+
+  void operator()(const Sweep& sweep) const {
+    verify(sweep.body, 2);
+    verify(sweep.layout, sweep.layout.extents());
+    expect(sweep.layout.registers.empty(), "a sweep's layout has registers");
+    expect(sweep.splits == 1 || !sweep.isResident, "a split row is resident");
+    for (const loop::NodeId reduction : sweep.combined) {
+      expect(sweep.partials.contains(reduction), "a combined reduction has no partial results");
+    }
+    std::vector<int> stored = sweep.outerStores;
+    for (const Pass& pass : sweep.passes) extend(stored, pass.stores);
+    for (const int store : stored) {
+      expect(std::ranges::count(stored, store) == 1, "a store is done twice");
+      expect(sweep.body.stores.at(store).isInner != holds(sweep.outerStores, store),
+             "a store is done at the wrong level");
+    }
+  }
+
+  void operator()(const Product& product) const {
+    const Point tile = product.sums.extents();
+    const int stepDepth = product.step->depth();
+    verify(product.sums, tile);
+    expect(product.stages >= 2 && product.depth() >= 2 * stepDepth, "the pipeline is too short");
+    for (const Operand& operand : product.operands) {
+      const int free = &operand == product.operands.data() ? tile.row : tile.column;
+      verify(operand.body, 3);
+      verify(operand.copy, {free, product.depth()});
+      verify(operand.fragment, {free, stepDepth});
+      verify(operand.shared, {free, product.depth()});
+      expect(!operand.copied || operand.body.widths[*operand.copied] == operand.body.lanes,
+             "a copied load is narrower than its vectors");
+    }
+    verify(product.epilogue, 4);
+    const int bandRows = product.staging.elements() / tile.column;
+    verify(product.staging, {bandRows, tile.column});
+    const int stepRows = product.epilogueLayout.extents().row;
+    verify(product.epilogueLayout, {stepRows, tile.column});
+    expect(stepRows <= bandRows && bandRows <= tile.row, "the epilogue's bands do not nest");
+  }
+
+ private:
+  void verify(const Body& body, std::size_t dimensions) const {
+    expect(body.dimensions.size() == dimensions, "a body has the wrong dimensions");
+    expect(body.widths.size() == body.nodes.size(), "a node has no width");
+    const auto fits = [&](int width) { return width >= 1 && body.lanes % width == 0; };
+    expect(std::ranges::all_of(body.widths, fits) &&
+               std::ranges::all_of(body.stores, fits, &Store::width),
+           "an access does not divide its vector");
+  }
+
+  void verify(const Layout& layout, Point extents) const {
+    expect(layout.threadCount() == kernel_.threads(), "a layout has other threads than the block");
+    expect(layout.extents() == extents && layout.isComplete(), "a layout does not cover its tile");
+  }
+
+  void verify(const SharedLayout& layout, Point extents) const {
+    Layout offsets;
+    for (const auto* bits : {&layout.rows, &layout.columns}) {
+      for (const int offset : *bits) offsets.registers.push_back({.row = offset});
+    }
+    expect(1 << layout.rows.size() == extents.row && offsets.isComplete() &&
+               offsets.extents().row == extents.row * extents.column,
+           "a shared layout is not a permutation of its tile");
+  }
+
+  const Kernel& kernel_;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel, const Target& target) {
+  const Verifier verifier(kernel);
+  verifier.expect(
+      kernel.threads() >= target.warpSize && kernel.threads() <= target.maxThreadsPerBlock,
+      "the target has no blocks of this size");
+  std::visit(verifier, kernel.work);
+}
+
+}  // namespace gpucg::tile

@@ -1,0 +1,130 @@
+#include "sched/analysis/accesses.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ir/index/simplify.h"
+#include "ir/ranges.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::axisBit;
+using loop::AxisSet;
+using loop::NodeKind;
+
+constexpr double kScatteredStride = 1e15;
+
+AxisSet axesBehindLoads(const Index& offset, const loop::Dependence& dependence) {
+  AxisSet axes = 0;
+  forEachAtom(offset, [&](const Atom& atom) {
+    if (atom.kind() == AtomKind::Loaded) axes |= dependence.of(atom.node());
+  });
+  return axes;
+}
+
+}  // namespace
+
+std::vector<Access> accessesOf(const loop::Nest& nest, const Context& context) {
+  const loop::Dependence dependence(nest);
+  const Facts facts = loop::factsOf(nest, context.facts);
+  std::vector<Access> accesses;
+  const auto add = [&](BufferId id, std::span<const Index> subscripts,
+                       std::optional<loop::NodeId> load) {
+    const Buffer& buffer = context.buffers[id];
+    Access access{.buffer = id,
+                  .load = load,
+                  .offset = simplify(buffer.offsetOf(subscripts), facts),
+                  .elementBytes = byteSize(buffer.type)};
+    access.axes = dependence.of(access.offset);
+    access.elements = std::min(context.hints(product(buffer.sizes)),
+                               context.hints(loop::volumeOf(dependence.axesIn(access.axes))));
+    const AxisSet scattered = axesBehindLoads(access.offset, dependence);
+    for (const loop::Axis& axis : dependence.axes()) {
+      const bool scatters = (scattered & axisBit(access.strides.size())) != 0;
+      access.strides.push_back(scatters ? kScatteredStride
+                                        : std::abs(context.hints.stepOf(access.offset, axis.name)));
+    }
+    accesses.push_back(std::move(access));
+  };
+  for (const loop::Store& store : nest.stores) add(store.buffer, store.subscripts, std::nullopt);
+  for (loop::NodeId id = 0; id < std::ssize(nest.nodes); ++id) {
+    const loop::Node& node = nest.nodes[id];
+    if (node.kind == NodeKind::Load) add(node.buffer, node.indices, id);
+  }
+  return accesses;
+}
+
+double trafficOf(std::span<const Access> accesses, const Context& context) {
+  std::map<BufferId, double> touched;
+  for (const Access& access : accesses) touched[access.buffer] += access.elements;
+  double bytes = 0;
+  for (const auto& [id, elements] : touched) {
+    const Buffer& buffer = context.buffers[id];
+    bytes += std::min(elements, context.hints(product(buffer.sizes))) * byteSize(buffer.type);
+  }
+  return bytes;
+}
+
+Index leastTraffic(const loop::Nest& nest, const Context& context) {
+  const loop::Dependence dependence(nest);
+  std::map<BufferId, Index> touched;
+  for (const Access& access : accessesOf(nest, context)) {
+    Index& elements = touched[access.buffer];
+    elements = elements + loop::volumeOf(dependence.axesIn(access.axes));
+  }
+  Index bytes;
+  for (const auto& [id, elements] : touched) {
+    const Buffer& buffer = context.buffers[id];
+    bytes = bytes + min(elements, product(buffer.sizes)) * byteSize(buffer.type);
+  }
+  return simplify(bytes, context.facts);
+}
+
+std::vector<loop::Axis> inMemoryOrder(const loop::Dependence& dependence, AxisSet set,
+                                      std::span<const Access> accesses) {
+  std::vector<const Access*> largestFirst = mapped(accesses, [](const Access& a) { return &a; });
+  std::ranges::stable_sort(largestFirst, std::greater{}, &Access::elements);
+  // An axis that an access lacks counts as its outermost. Smaller accesses settle ties.
+  const auto stridesAlong = [&](std::size_t place) {
+    return mapped(largestFirst, [&](const Access* access) {
+      return (access->axes & axisBit(place)) != 0 ? access->strides[place] : HUGE_VAL;
+    });
+  };
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < dependence.axes().size(); ++place) {
+    if ((set & axisBit(place)) != 0) places.push_back(place);
+  }
+  std::ranges::stable_sort(places, std::greater{}, stridesAlong);
+  return mapped(places, [&](std::size_t place) { return dependence.axes()[place]; });
+}
+
+double instructionsFor(const loop::Node& node) {
+  constexpr double kPerDivision = 4;
+  constexpr double kCheapestForms = 6;
+  constexpr double kDoublePenalty = 3;
+  if (node.kind == NodeKind::Constant) return 0;
+  if (node.kind == NodeKind::Apply) {
+    const double cost = infoOf(node.op).cost;
+    if (node.relaxed) return std::min(cost, kCheapestForms);
+    return node.type == Type::F64 ? cost * kDoublePenalty : cost;
+  }
+  double cost = 1;
+  for (const Index& index : node.indices) {
+    forEachAtom(index, [&](const Atom& atom) {
+      if (!atom.isUniform()) cost += atom.isLeaf() ? 1 : kPerDivision;
+    });
+  }
+  return cost;
+}
+
+std::vector<BufferId> buffersReadBy(const loop::Nest& nest) {
+  std::vector<BufferId> buffers;
+  for (const loop::Node& node : nest.nodes) {
+    if (node.kind == NodeKind::Load) addOnce(buffers, node.buffer);
+  }
+  return buffers;
+}
+
+}  // namespace gpucg::sched

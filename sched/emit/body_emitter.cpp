@@ -1,0 +1,189 @@
+#include "sched/emit/body_emitter.h"
+
+#include <algorithm>
+
+#include "ir/ranges.h"
+#include "sched/plan/flatten.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::axisBit;
+using loop::Node;
+using loop::NodeId;
+using loop::NodeKind;
+
+std::vector<bool> neededByOuterStores(const tile::Body& body) {
+  std::vector<NodeId> roots;
+  for (const tile::Store& store : body.stores) {
+    if (!store.isInner) roots.push_back(store.value);
+  }
+  return loop::reachableFrom(body.nodes, roots, false);
+}
+
+}  // namespace
+
+BodyEmitter::BodyEmitter(KernelWriter& writer, const tile::Body& body)
+    : writer_(writer),
+      builder_(writer.builder()),
+      body_(body),
+      dependence_(body.dependence()),
+      indices_(writer, factsOf(body, writer.guards().facts()), body.axes),
+      alwaysNeeded_(neededByOuterStores(body)) {}
+
+int BodyEmitter::lanesOf(NodeId id) const {
+  return (dependence_.of(id) & axisBit(body_.dimensions.size())) != 0 ? body_.lanes : 1;
+}
+
+BodyEmitter::Key BodyEmitter::keyOf(NodeId id, const Place& place) const {
+  Key key = {id};
+  for (std::size_t dimension = 0; dimension < place.size(); ++dimension) {
+    if (!varies(id, dimension)) continue;
+    const Coordinate& at = place[dimension].at;
+    key.insert(key.end(), {at.base ? at.base->id() : -1, at.shift});
+  }
+  return key;
+}
+
+// A dimension of one vector leaves no trace in the indices but the lane.
+bool BodyEmitter::varies(NodeId id, std::size_t dimension) const {
+  return (dependence_.of(id) & axisBit(dimension)) != 0 ||
+         (std::cmp_equal(dimension, body_.vectorDimension) && lanesOf(id) > 1);
+}
+
+const Values& BodyEmitter::raw(NodeId id, const Place& place) {
+  Known& known = known_[keyOf(id, place)];
+  if (!known.values.empty() && builder_.isOpen(known.scope)) return known.values;
+  Values values;
+  if (body_.nodes[id].kind == NodeKind::Load) {
+    values = load(id, place);
+  } else {
+    for (int lane = 0; lane < lanesOf(id); ++lane) values.push_back(compute(id, place, lane));
+  }
+  known = {.values = std::move(values), .scope = builder_.scope()};
+  return known.values;
+}
+
+Value BodyEmitter::widened(Value value) { return cast(value, computeType(value.type())); }
+
+Value BodyEmitter::lane(NodeId id, const Place& place, int lane) {
+  return widened(laneOf(raw(id, place), lane));
+}
+
+Values BodyEmitter::value(NodeId id, const Place& place) { return mapped(raw(id, place), widened); }
+
+Values BodyEmitter::stored(NodeId id, const Place& place) {
+  Values values =
+      mapped(raw(id, place), [&](Value value) { return cast(value, body_.nodes[id].type); });
+  values.resize(body_.lanes, values.front());
+  return values;
+}
+
+void BodyEmitter::provide(NodeId id, const Place& place, Values values) {
+  known_[keyOf(id, place)] = {.values = std::move(values), .scope = builder_.scope()};
+}
+
+void BodyEmitter::startLoad(NodeId id, const Place& place) { raw(id, place); }
+
+IndexEmitter::Leaves BodyEmitter::leaves(const Place& place, int lane) {
+  return [this, &place, lane](const Atom& leaf) -> Coordinate {
+    if (leaf.kind() == AtomKind::Loaded) return {.base = this->lane(leaf.node(), place, lane)};
+    const auto dimension = std::ranges::find(body_.dimensions, leaf.name(), &loop::Axis::name);
+    if (dimension == body_.dimensions.end()) return {.shift = lane};
+    return place[dimension - body_.dimensions.begin()].at;
+  };
+}
+
+Value BodyEmitter::offset(BufferId buffer, const Index& index, const Place& place, int lane) {
+  // The address is formed from the offset without its constant, which must fit too.
+  const auto [entry, isNew] = offsetTypes_.try_emplace({buffer, std::abs(index.offset())});
+  if (isNew) entry->second = writer_.typeFor(writer_.buffer(buffer).span() + entry->first.second);
+  return indices_.emit(index, entry->second, leaves(place, lane));
+}
+
+Value BodyEmitter::offsetOf(NodeId id, const Place& place, int lane) {
+  return offset(body_.nodes[id].buffer, body_.nodes[id].indices[0], place, lane);
+}
+
+Mask BodyEmitter::maskOf(NodeId id, const Place& place, int lane) {
+  Mask mask;
+  for (std::size_t dimension = 0; dimension < place.size(); ++dimension) {
+    if (varies(id, dimension)) mask = both(mask, place[dimension].isInside);
+  }
+  if (body_.reducedDimension && !varies(id, *body_.reducedDimension) && !alwaysNeeded_[id]) {
+    const Condition hasTerms = less(0, body_.dimensions[*body_.reducedDimension].extent);
+    if (!writer_.guards().facts().proves(hasTerms)) mask = both(mask, indices_.test(hasTerms, {}));
+  }
+  const std::optional<NodeId> guard = body_.nodes[id].guard;
+  return guard ? both(mask, this->lane(*guard, place, lane)) : mask;
+}
+
+Values BodyEmitter::load(NodeId id, const Place& place) {
+  const Node& node = body_.nodes[id];
+  const int width = body_.widths[id];
+  Values values;
+  for (int first = 0; first < lanesOf(id); first += width) {
+    const Value offset = offsetOf(id, place, first);
+    extend(values, builder_.load(writer_.global(node.buffer), offset, node.type, width,
+                                 maskOf(id, place, first)));
+  }
+  for (const Value value : values) builder_.named(value, writer_.buffer(node.buffer).name);
+  return values;
+}
+
+Value BodyEmitter::compute(NodeId id, const Place& place, int lane) {
+  const Node& node = body_.nodes[id];
+  switch (node.kind) {
+    case NodeKind::Constant:
+      return builder_.constant(node.constant);
+    case NodeKind::Index:
+      return indices_.emit(node.indices[0], Type::I64, leaves(place, lane));
+    case NodeKind::Test:
+      return indices_.test({.value = node.indices[0], .relation = node.relation},
+                           leaves(place, lane));
+    case NodeKind::Apply:
+      return apply(node, place, lane);
+    case NodeKind::Check: {
+      const Value holds = this->lane(node.operands[0], place, lane);
+      const Mask mask = maskOf(id, place, lane);
+      builder_.fail(*both(mask, ~holds), node.failure);
+      return *both(mask, holds);
+    }
+    default:
+      internalError("a reduction is used before its pass");
+  }
+}
+
+Value BodyEmitter::apply(const Node& node, const Place& place, int lane) {
+  Values operands = mapped(node.operands, [&](NodeId id) { return laneOf(raw(id, place), lane); });
+  if (node.op == Scalar::Bitcast) {
+    return bitcast(cast(operands[0], body_.nodes[node.operands[0]].type), node.type);
+  }
+  if (node.op == Scalar::Cast) {
+    if (operands[0].type() == node.type) return operands[0];
+    const bool rounds = node.rounds || (isHalf(node.type) && operands[0].type() == Type::F64);
+    return cast(widened(operands[0]), rounds ? node.type : computeType(node.type));
+  }
+  const bool picksStored = node.op == Scalar::Select && operands[1].type() == operands[2].type();
+  if (picksStored) return select(operands[0], operands[1], operands[2]);
+  return builder_.apply(node.op, computeType(node.type), mapped(operands, widened), node.relaxed);
+}
+
+void BodyEmitter::store(const tile::Store& store, const Place& place, Mask also) {
+  const bool skipsReduced = body_.reducedDimension && !store.isInner;
+  Mask mask = also;
+  for (std::size_t dimension = 0; dimension < place.size(); ++dimension) {
+    if (!skipsReduced || std::cmp_not_equal(dimension, *body_.reducedDimension)) {
+      mask = both(mask, place[dimension].isInside);
+    }
+  }
+  const int lanes =
+      skipsReduced && body_.reducedDimension == body_.vectorDimension ? 1 : body_.lanes;
+  const Values values = stored(store.value, place);
+  for (int first = 0; first < lanes; first += store.width) {
+    builder_.store(writer_.global(store.buffer), offset(store.buffer, store.offset, place, first),
+                   std::span(values).subspan(first, store.width), mask);
+  }
+}
+
+}  // namespace gpucg::sched

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "sched/emit/index_emitter.h"
+
+namespace gpucg::sched {
+
+/// Where a thread is along one dimension.
+struct Position {
+  Coordinate at;
+  Mask isInside;
+};
+
+/// One vector of a body: a position for each dimension.
+using Place = std::vector<Position>;
+
+/// Computes a body's nodes at any place, each once for as long as it stays in scope.
+///
+/// A node has a register for each lane, or one if all lanes agree.
+/// Outside the body's extents nothing is read, written or reported, and values are unspecified.
+class BodyEmitter {
+ public:
+  BodyEmitter(KernelWriter& writer, const tile::Body& body);
+
+  const loop::Dependence& dependence() const { return dependence_; }
+
+  /// In the compute type.
+  Values value(loop::NodeId id, const Place& place);
+  /// One register for each lane, in the type that memory has.
+  Values stored(loop::NodeId id, const Place& place);
+  /// Gives a reduction its result.
+  void provide(loop::NodeId id, const Place& place, Values values);
+  /// Issues a load, and leaves the use of what it brings for later.
+  void startLoad(loop::NodeId id, const Place& place);
+  void store(const tile::Store& store, const Place& place, Mask also = {});
+
+  /// These two are of a load.
+  Value offsetOf(loop::NodeId id, const Place& place, int lane = 0);
+  Mask maskOf(loop::NodeId id, const Place& place, int lane = 0);
+
+ private:
+  /// A node, and the base and shift of each dimension along which it varies.
+  using Key = std::vector<std::int64_t>;
+  struct Known {
+    Values values;
+    int scope = 0;
+  };
+
+  Key keyOf(loop::NodeId id, const Place& place) const;
+  bool varies(loop::NodeId id, std::size_t dimension) const;
+  int lanesOf(loop::NodeId id) const;
+  Value lane(loop::NodeId id, const Place& place, int lane);
+  IndexEmitter::Leaves leaves(const Place& place, int lane);
+  Value offset(BufferId buffer, const Index& index, const Place& place, int lane);
+
+  /// A 16-bit float is here as it came: narrow from a load or a rounding, else wide.
+  const Values& raw(loop::NodeId id, const Place& place);
+  Values load(loop::NodeId id, const Place& place);
+  Value compute(loop::NodeId id, const Place& place, int lane);
+  Value apply(const loop::Node& node, const Place& place, int lane);
+  static Value widened(Value value);
+
+  KernelWriter& writer_;
+  thread::Builder& builder_;
+  const tile::Body& body_;
+  loop::Dependence dependence_;
+  IndexEmitter indices_;
+  /// The nodes that are needed even if the reduced dimension is empty.
+  std::vector<bool> alwaysNeeded_;
+  std::map<std::pair<BufferId, std::int64_t>, Type> offsetTypes_;
+  std::map<Key, Known> known_;
+};
+
+/// The value of one lane, from registers that are either one per lane or shared by all.
+inline Value laneOf(const Values& values, std::size_t lane) {
+  return values[values.size() == 1 ? 0 : lane];
+}
+
+}  // namespace gpucg::sched

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <array>
+
+#include "sched/emit/kernel_writer.h"
+
+/// From the Tile level to the Thread level.
+namespace gpucg::sched {
+
+using Grid = std::array<Index, 3>;
+
+/// Each writes the kernel's instructions, and returns the grid that they expect.
+Grid emit(KernelWriter& writer, const tile::Sweep& sweep);
+Grid emit(KernelWriter& writer, const tile::Product& product);
+
+}  // namespace gpucg::sched

@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <map>
+
+#include "ir/loop/builder.h"
+#include "ir/ranges.h"
+#include "sched/analysis/accesses.h"
+#include "sched/analysis/contraction.h"
+#include "sched/fusion/fusion.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::Nest;
+using loop::Node;
+using loop::NodeId;
+using loop::NodeKind;
+
+/// Whether it stores one tensor, with its axes as the subscripts.
+bool isElementwise(const Nest& nest) {
+  if (!nest.reduced.empty() || nest.stores.size() != 1 ||
+      nest.axes.size() != nest.stores[0].subscripts.size()) {
+    return false;
+  }
+  for (std::size_t i = 0; i < nest.axes.size(); ++i) {
+    const Index& subscript = nest.stores[0].subscripts[i];
+    const bool isUnit = nest.axes[i].extent == 1 && subscript == 0;
+    if (subscript != nest.axes[i].variable() && !isUnit) return false;
+  }
+  return true;
+}
+
+bool isView(const Nest& nest) { return nest.nodes.size() == 1; }
+
+/// Whether an operand of a matrix product can be this at no cost.
+bool isCopy(const Nest& nest) {
+  return copiedLoad(nest.nodes, withoutWidening(nest.nodes, nest.stores[0].value)).has_value();
+}
+
+class Inliner {
+ public:
+  Inliner(std::vector<Nest>& nests, Inlining which, const Context& context)
+      : nests_(nests), which_(which), context_(context) {
+    for (const Nest& nest : nests) {
+      for (const BufferId buffer : buffersReadBy(nest)) readers_[buffer].push_back(&nest);
+      for (const loop::Store& store : nest.stores) producers_[store.buffer] = &nest;
+    }
+  }
+
+  void run() {
+    for (Nest& nest : nests_) {
+      expand(nest);
+      if (shouldInline(nest)) accept(nest);
+    }
+  }
+
+ private:
+  struct Growth {
+    std::size_t nodes = 0;
+    std::size_t buffers = 0;
+  };
+
+  void accept(const Nest& producer) {
+    const BufferId buffer = producer.stores[0].buffer;
+    inlined_[buffer] = &producer;
+    for (const Nest* reader : readers_[buffer]) growth_[reader] = grownBy(*reader, producer);
+  }
+
+  Growth grownBy(const Nest& reader, const Nest& producer) {
+    const auto loads = std::ranges::count_if(reader.nodes, [&](const Node& node) {
+      return node.kind == NodeKind::Load && node.buffer == producer.stores[0].buffer;
+    });
+    Growth growth = growth_[&reader];
+    growth.nodes += loads * (producer.nodes.size() - 1);
+    growth.buffers += std::max<std::size_t>(buffersReadBy(producer).size(), 1) - 1;
+    return growth;
+  }
+
+  /// Replaces its loads of inlined tensors, whose own nests have been expanded already.
+  void expand(Nest& nest) const {
+    const auto isInlined = [&](BufferId buffer) { return inlined_.contains(buffer); };
+    if (std::ranges::none_of(buffersReadBy(nest), isInlined)) return;
+    loop::NestBuilder builder(nest.axes, nest.reduced, context_.facts);
+    std::vector<std::string> operators;
+    const auto rewrite = [&](const Node& load) -> std::optional<NodeId> {
+      if (!isInlined(load.buffer)) return std::nullopt;
+      const Nest& producer = *inlined_.at(load.buffer);
+      for (const std::string& name : producer.operators) addOnce(operators, name);
+      VariableMap axes;
+      for (std::size_t i = 0; i < producer.axes.size(); ++i) {
+        axes[producer.axes[i].name] = load.indices[i];
+      }
+      return builder.splice(producer, axes, load.guard)[producer.stores[0].value];
+    };
+    const std::vector<NodeId> renamed = builder.splice(nest, {}, {}, rewrite);
+    for (const loop::Store& store : nest.stores) {
+      builder.store(store.buffer, store.subscripts, renamed[store.value]);
+    }
+    for (const std::string& name : nest.operators) addOnce(operators, name);
+    const Location location = nest.location;
+    nest = std::move(builder).finish();
+    nest.operators = std::move(operators);
+    nest.location = location;
+  }
+
+  bool shouldInline(const Nest& producer) {
+    if (!isElementwise(producer)) return false;
+    const BufferId buffer = producer.stores[0].buffer;
+    if (isView(producer)) return true;
+    if (which_ == Inlining::Views || context_.buffers[buffer].role == BufferRole::Output) {
+      return false;
+    }
+    const std::vector<const Nest*>& readers = readers_[buffer];
+    const auto takes = [&](const Nest* reader) { return canTake(*reader, producer); };
+    if (!std::ranges::all_of(readers, takes)) return false;
+    if (which_ == Inlining::SparingEpilogues && isEpilogue(producer)) {
+      // One elementwise reader of as many elements would be an epilogue in its turn.
+      const bool passesOn = readers.size() == 1 && readers[0]->reduced.empty() &&
+                            loop::volumeOf(readers[0]->axes) == loop::volumeOf(producer.axes);
+      if (!passesOn) return false;
+    }
+    return pays(producer);
+  }
+
+  bool canTake(const Nest& reader, const Nest& producer) {
+    const Growth growth = grownBy(reader, producer);
+    if (reader.nodes.size() + growth.nodes > kMaxNodesPerKernel ||
+        buffersReadBy(reader).size() + reader.stores.size() + growth.buffers >
+            kMaxBuffersPerKernel) {
+      return false;
+    }
+    // A product computes an operand again for every tile, and cannot copy it asynchronously.
+    const auto contraction = isCopy(producer) ? std::nullopt : findContraction(reader);
+    if (!contraction) return true;
+    const std::vector<bool> inOperand =
+        loop::reachableFrom(reader.nodes, contraction->operands, false);
+    for (std::size_t id = 0; id < inOperand.size(); ++id) {
+      const Node& node = reader.nodes[id];
+      if (inOperand[id] && node.kind == NodeKind::Load &&
+          node.buffer == producer.stores[0].buffer) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool isEpilogue(const Nest& nest) const {
+    return std::ranges::any_of(buffersReadBy(nest), [&](BufferId buffer) {
+      const auto producer = producers_.find(buffer);
+      return producer != producers_.end() && !producer->second->reduced.empty() &&
+             loop::volumeOf(producer->second->axes) == loop::volumeOf(nest.axes);
+    });
+  }
+
+  /// Whether computing it for every use takes less time than storing it once.
+  bool pays(const Nest& producer) {
+    const Rates& rates = context_.target->rates;
+    const double instructionsPerSecond =
+        rates.cyclesPerSecond * rates.multiprocessors * rates.floatMultipliesPerCycle;
+    const std::vector<Access> own = accessesOf(producer, context_);
+    const Access& result = own.front();
+    const double bytesRead = trafficOf(std::span(own).subspan(1), context_);
+    double instructions = 0;
+    for (const Node& node : producer.nodes) instructions += instructionsFor(node);
+
+    double evaluations = 0;
+    double passes = 0;
+    for (const Nest* reader : readers_[result.buffer]) {
+      double touched = 0;
+      for (const Access& access : accessesOf(*reader, context_)) {
+        if (access.buffer != result.buffer) continue;
+        const bool isInner = access.axes >= loop::axisBit(reader->axes.size());
+        evaluations +=
+            context_.hints(loop::volumeOf(isInner ? loop::allAxesOf(*reader) : reader->axes));
+        touched += access.elements;
+      }
+      passes += touched >= result.elements ? 1 : touched / result.elements;
+    }
+    const double whenInlined = passes * bytesRead / rates.bytesPerSecond +
+                               evaluations * instructions / instructionsPerSecond;
+    const double whenStored = kLaunchSeconds +
+                              (bytesRead + (1 + passes) * result.bytes()) / rates.bytesPerSecond +
+                              result.elements * instructions / instructionsPerSecond;
+    return whenInlined <= whenStored;
+  }
+
+  std::vector<Nest>& nests_;
+  Inlining which_;
+  const Context& context_;
+  std::map<BufferId, std::vector<const Nest*>> readers_;
+  std::map<BufferId, const Nest*> producers_;
+  std::map<BufferId, const Nest*> inlined_;
+  std::map<const Nest*, Growth> growth_;
+};
+
+void removeUnread(std::vector<Nest>& nests, const Context& context) {
+  std::vector<bool> needed = mapped(
+      context.buffers, [](const Buffer& buffer) { return buffer.role == BufferRole::Output; });
+  for (auto nest = nests.rbegin(); nest != nests.rend(); ++nest) {
+    std::erase_if(nest->stores, [&](const loop::Store& store) { return !needed[store.buffer]; });
+    loop::removeDeadNodes(*nest);
+    for (const BufferId buffer : buffersReadBy(*nest)) needed[buffer] = true;
+  }
+  std::erase_if(nests, [](const Nest& nest) { return nest.stores.empty(); });
+}
+
+}  // namespace
+
+void inlineProducers(std::vector<Nest>& nests, Inlining which, const Context& context) {
+  Inliner(nests, which, context).run();
+  removeUnread(nests, context);
+}
+
+}  // namespace gpucg::sched

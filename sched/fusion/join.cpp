@@ -1,0 +1,91 @@
+#include "sched/fusion/join.h"
+
+#include <algorithm>
+
+#include "ir/index/simplify.h"
+#include "ir/loop/builder.h"
+#include "ir/ranges.h"
+#include "sched/analysis/contraction.h"
+#include "sched/fusion/axis_maps.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::Nest;
+using loop::NodeId;
+
+/// A nest, and the values of its axes in the joined one.
+struct Placed {
+  const Nest* nest;
+  VariableMap axes;
+};
+
+std::variant<Nest, Refusal> splice(const Placed& first, const Placed& second, const Nest& host,
+                                   const Context& context) {
+  loop::NestBuilder builder(host.axes, host.reduced, context.facts);
+  std::vector<loop::Store> stores;
+  std::optional<Refusal> refusal;
+  const auto forward = [&](const loop::Node& load) -> std::optional<NodeId> {
+    const auto store = std::ranges::find(stores, load.buffer, &loop::Store::buffer);
+    if (store == stores.end()) return std::nullopt;
+    const Buffer& buffer = context.buffers[load.buffer];
+    const Index apart = buffer.offsetOf(load.indices) - buffer.offsetOf(store->subscripts);
+    if (simplify(apart, builder.facts()) == 0) return store->value;
+    refusal = Refusal{fmt::format("{} is read at other places than it is written", buffer.name)};
+    return std::nullopt;
+  };
+
+  std::vector<std::string> operators;
+  for (const Placed* placed : {&first, &second}) {
+    const std::vector<NodeId> renamed = builder.splice(*placed->nest, placed->axes, {}, forward);
+    if (refusal) return *refusal;
+    for (const loop::Store& store : placed->nest->stores) {
+      const auto moved = [&](const Index& subscript) {
+        return simplify(substitute(subscript, placed->axes), builder.facts());
+      };
+      stores.push_back({.buffer = store.buffer,
+                        .subscripts = mapped(store.subscripts, moved),
+                        .value = renamed[store.value]});
+    }
+    for (const std::string& name : placed->nest->operators) addOnce(operators, name);
+  }
+  for (const loop::Store& store : stores)
+    builder.store(store.buffer, store.subscripts, store.value);
+  Nest joined = std::move(builder).finish();
+  joined.operators = std::move(operators);
+  joined.location = host.location;
+  return joined;
+}
+
+bool isEmpty(const Nest& nest) { return loop::volumeOf(loop::allAxesOf(nest)) == 0; }
+
+}  // namespace
+
+std::variant<Nest, Refusal> join(const Nest& first, const Nest& second, const Context& context) {
+  if (isEmpty(first) || isEmpty(second)) return Refusal{"one has no elements"};
+  const bool hasProduct = findContraction(first) || findContraction(second);
+  if (hasProduct && !first.reduced.empty() && !second.reduced.empty()) {
+    return Refusal{"a matrix product shares its kernel with no other reduction"};
+  }
+  Refusal refusal{"their loops do not match"};
+  for (const bool firstHosts : {true, false}) {
+    const Nest& host = firstHosts ? first : second;
+    const Nest& guest = firstHosts ? second : first;
+    if (host.reduced.empty() && !guest.reduced.empty()) continue;
+    for (const VariableMap& map : axisMaps(guest, host, context)) {
+      auto joined =
+          splice({.nest = &first, .axes = firstHosts ? VariableMap() : map},
+                 {.nest = &second, .axes = firstHosts ? map : VariableMap()}, host, context);
+      if (const auto* refused = std::get_if<Refusal>(&joined)) {
+        refusal = *refused;
+      } else if (hasProduct && !findContraction(std::get<Nest>(joined))) {
+        refusal = {"the matrix product would lose its tiles"};
+      } else {
+        return joined;
+      }
+    }
+  }
+  return refusal;
+}
+
+}  // namespace gpucg::sched

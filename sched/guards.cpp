@@ -1,0 +1,97 @@
+#include "sched/guards.h"
+
+#include <algorithm>
+
+#include "ir/ranges.h"
+
+namespace gpucg::sched {
+namespace {
+
+constexpr std::int64_t kNarrowLimit = (std::int64_t{1} << 31) - (std::int64_t{1} << 26);
+constexpr std::int64_t kWidestAccess = 16;
+
+}  // namespace
+
+Guards::Guards(const Context& context, Latitude latitude)
+    : context_(&context), latitude_(latitude), facts_(context.facts) {}
+
+Guards Guards::within(const Context& context) const {
+  Guards moved = *this;
+  moved.context_ = &context;
+  return moved;
+}
+
+void Guards::add(const Condition& condition) {
+  conditions_.push_back(condition);
+  facts_.assume(condition);
+}
+
+bool Guards::divisible(const Index& value, std::int64_t divisor) {
+  if (facts_.knownDivisor(value) % divisor == 0) return true;
+  if (latitude_.alignment == Latitude::Alignment::None) return false;
+  const Condition condition = gpucg::divisible(value, divisor);
+  if (const auto decided = facts_.decide(condition)) return *decided;
+  if (latitude_.alignment == Latitude::Alignment::AsHinted &&
+      context_->hints(condition.value) != 0) {
+    return false;
+  }
+  add(condition);
+  return true;
+}
+
+bool Guards::aligned(const Buffer& buffer) {
+  if (buffer.role != BufferRole::Input) return true;
+  if (latitude_.alignment == Latitude::Alignment::None) return false;
+  // No proof needs this as a fact.
+  addOnce(conditions_, gpucg::divisible(buffer.address(), kWidestAccess));
+  return true;
+}
+
+bool Guards::narrow(const Index& magnitude) {
+  const auto isBelow = [&](const Index& a, const Index& b) {
+    return facts_.proves(lessEqual(a, b));
+  };
+  if (holds(narrow_, magnitude) || isBelow(magnitude, kNarrowLimit)) return true;
+  const Hints& hints = context_->hints;
+  if (!latitude_.narrowIndices || (hints.covers(magnitude) && hints(magnitude) > kNarrowLimit)) {
+    return false;
+  }
+  if (std::ranges::none_of(narrow_,
+                           [&](const Index& known) { return isBelow(magnitude, known); })) {
+    std::erase_if(narrow_, [&](const Index& known) { return isBelow(known, magnitude); });
+    narrow_.push_back(magnitude);
+  }
+  return true;
+}
+
+bool Guards::atMost(const Index& value, std::int64_t limit) {
+  if (const auto decided = facts_.decide(lessEqual(value, limit))) return *decided;
+  if (latitude_.boundedRows) add(lessEqual(value, limit));
+  return latitude_.boundedRows;
+}
+
+bool Guards::couldBeAtMost(const Index& value) const {
+  return latitude_.boundedRows || value.asConstant();
+}
+
+std::vector<Condition> Guards::conditions() const {
+  std::vector<Condition> kept = conditions_;
+  for (const Condition& condition : conditions_) {
+    Facts others = context_->facts;
+    for (const Condition& other : kept) {
+      if (other != condition) others.assume(other);
+    }
+    if (others.proves(condition)) std::erase(kept, condition);
+  }
+  for (const Index& magnitude : narrow_) kept.push_back(lessEqual(magnitude, kNarrowLimit));
+  return kept;
+}
+
+bool Guards::implies(const Guards& other) const {
+  return (latitude_.narrowIndices || !other.latitude_.narrowIndices) &&
+         std::ranges::all_of(other.conditions_, [&](const Condition& condition) {
+           return holds(conditions_, condition) || facts_.proves(condition);
+         });
+}
+
+}  // namespace gpucg::sched

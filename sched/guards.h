@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sched/context.h"
+
+namespace gpucg::sched {
+
+/// What a variant may ask of a call, beyond what is proved.
+struct Latitude {
+  enum class Alignment : std::uint8_t { None, AsHinted, Any };
+
+  Alignment alignment = Alignment::None;
+  bool narrowIndices = false;
+  bool boundedRows = false;
+};
+
+/// The conditions under which one variant of a kernel is right. A question whose answer is "yes"
+/// may have added one.
+class Guards {
+ public:
+  Guards(const Context& context, Latitude latitude);
+
+  const Context& context() const { return *context_; }
+  /// The same guards, for a context that differs only in its buffers.
+  Guards within(const Context& context) const;
+  /// What is proved, and what is guarded.
+  const Facts& facts() const { return facts_; }
+
+  bool divisible(const Index& value, std::int64_t divisor);
+  bool aligned(const Buffer& buffer);
+  /// Whether 32 bits hold the value, with room for a tile and a constant offset beyond it.
+  bool narrow(const Index& magnitude);
+  bool atMost(const Index& value, std::int64_t limit);
+  bool couldBeAtMost(const Index& value) const;
+
+  /// None of them follows from the others.
+  std::vector<Condition> conditions() const;
+  /// Whether every call that passes these passes `other`'s.
+  bool implies(const Guards& other) const;
+
+ private:
+  void add(const Condition& condition);
+
+  const Context* context_;
+  Latitude latitude_;
+  Facts facts_;
+  std::vector<Condition> conditions_;
+  std::vector<Index> narrow_;
+};
+
+}  // namespace gpucg::sched

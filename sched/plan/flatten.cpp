@@ -1,0 +1,178 @@
+#include "sched/plan/flatten.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/index/simplify.h"
+#include "ir/ranges.h"
+#include "sched/fusion/axis_maps.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::Node;
+using loop::NodeKind;
+
+constexpr int kWidestAccessBytes = 16;
+
+class Flattener {
+ public:
+  Flattener(const Region& region, tile::Body& body, Guards& guards)
+      : region_(region),
+        body_(body),
+        guards_(guards),
+        lane_(AtomKind::Variable, body.lane().name),
+        facts_(factsOf(body, guards.facts())) {
+    for (std::size_t i = 0; i < region.dimensions.size(); ++i) {
+      Index position = body.dimensions[i].variable();
+      if (std::cmp_equal(i, body.vectorDimension)) position = position * body.lanes + Index(lane_);
+      unflatten(position, region.dimensions[i].axes, axes_);
+    }
+  }
+
+  void run() {
+    const loop::Nest& nest = *region_.nest;
+    const std::vector<loop::NodeId> roots =
+        region_.root ? std::vector{*region_.root} : mapped(nest.stores, &loop::Store::value);
+    const std::vector<bool> needed =
+        loop::reachableFrom(nest.nodes, roots, region_.reducedDimension.has_value());
+    for (std::size_t id = 0; id < nest.nodes.size(); ++id) {
+      body_.nodes.push_back(needed[id] ? flat(nest.nodes[id]) : Node());
+    }
+    const loop::Dependence flatDependence = body_.dependence();
+    for (const Node& node : body_.nodes) {
+      const bool lanesAgree =
+          !node.guard || flatDependence.of(*node.guard) < loop::axisBit(body_.dimensions.size());
+      const bool mayWiden = node.kind == NodeKind::Load && lanesAgree;
+      body_.widths.push_back(mayWiden ? widthOf(node.buffer, node.indices[0]) : 1);
+    }
+    if (!region_.root) addStores(nest);
+    for (const auto& [name, value] : axes_) body_.axes[name] = simplify(value, facts_);
+  }
+
+ private:
+  const Buffer& buffer(BufferId id) const { return guards_.context().buffers[id]; }
+
+  void addStores(const loop::Nest& nest) {
+    const loop::Dependence dependence(nest);
+    for (const loop::Store& store : nest.stores) {
+      const Index offset = flat(buffer(store.buffer).offsetOf(store.subscripts));
+      body_.stores.push_back({.buffer = store.buffer,
+                              .offset = offset,
+                              .value = store.value,
+                              .width = widthOf(store.buffer, offset),
+                              .isInner = (dependence.of(store) & dependence.reduced()) != 0});
+    }
+  }
+
+  Node flat(Node node) {
+    if (node.kind == NodeKind::Load) node.indices = {buffer(node.buffer).offsetOf(node.indices)};
+    if (node.kind == NodeKind::Reduce && !region_.reducedDimension) node.operands.clear();
+    for (Index& index : node.indices) index = flat(index);
+    if (node.kind == NodeKind::Test && node.relation == Relation::NonNegative) {
+      node.indices[0] = withOneSignForAllLanes(node.indices[0]);
+    }
+    return node;
+  }
+
+  Index flat(const Index& index) {
+    Index result = simplify(substitute(index, axes_), facts_);
+    std::vector<Atom> tried;
+    while (const auto division = firstDivisionOfLane(result, tried)) {
+      tried.push_back(*division);
+      if (areMultiples({division->right(), division->left() - Index(lane_)}, body_.lanes)) {
+        result = simplify(result, facts_);
+      }
+    }
+    return result;
+  }
+
+  /// A division that would be the same in all lanes, were the rest of it aligned.
+  std::optional<Atom> firstDivisionOfLane(const Index& index, std::span<const Atom> except) const {
+    std::optional<Atom> found;
+    forEachAtom(index, [&](const Atom& atom) {
+      const bool divides = atom.kind() == AtomKind::FloorDiv || atom.kind() == AtomKind::Mod;
+      if (!found && divides && stepsByLane(atom.left(), 1) && !holds(except, atom)) found = atom;
+    });
+    return found;
+  }
+
+  bool stepsByLane(const Index& index, int step) const {
+    return contains(index, lane_) && !contains(index - step * Index(lane_), lane_);
+  }
+
+  Index withOneSignForAllLanes(const Index& value) {
+    for (const int step : {1, -1}) {
+      Index first = value - step * Index(lane_);
+      if (stepsByLane(value, step) && areMultiples({step > 0 ? first : first + 1}, body_.lanes)) {
+        return first;
+      }
+    }
+    return value;
+  }
+
+  int widthOf(BufferId id, const Index& offset) {
+    if (!stepsByLane(offset, 1)) return 1;
+    const int widest = std::min(body_.lanes, kWidestAccessBytes / byteSize(buffer(id).type));
+    for (int width = widest; width > 1; width /= 2) {
+      if (areMultiples({offset - Index(lane_)}, width) && guards_.aligned(buffer(id))) return width;
+    }
+    return 1;
+  }
+
+  /// Adds the guards that make all the values multiples of `divisor`, or adds none.
+  bool areMultiples(const std::vector<Index>& values, std::int64_t divisor) {
+    const auto isKnown = [&](const Index& value) {
+      return facts_.knownDivisor(value) % divisor == 0;
+    };
+    if (std::ranges::all_of(values, isKnown)) return true;
+    Guards trial = guards_;
+    for (const Index& value : values) {
+      for (const auto& [factors, coefficient] : uniformCoefficients(value)) {
+        const std::int64_t known = trial.facts().knownDivisor(Index(Term{.factors = factors}));
+        if (!trial.divisible(coefficient, divisor / std::gcd(divisor, known))) return false;
+      }
+    }
+    guards_ = std::move(trial);
+    facts_ = factsOf(body_, guards_.facts());
+    return true;
+  }
+
+  const Region& region_;
+  tile::Body& body_;
+  Guards& guards_;
+  Atom lane_;
+  Facts facts_;
+  VariableMap axes_;
+};
+
+}  // namespace
+
+std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int lanes,
+                                  Guards& guards) {
+  tile::Body body{.reducedDimension = region.reducedDimension,
+                  .vectorDimension = vectorDimension,
+                  .lanes = lanes};
+  for (const Dimension& dimension : region.dimensions) {
+    body.dimensions.push_back({.name = dimension.name, .extent = loop::volumeOf(dimension.axes)});
+  }
+  Index& vectors = body.dimensions[vectorDimension].extent;
+  if (!guards.divisible(vectors, lanes)) return std::nullopt;
+  vectors = floorDiv(vectors, lanes);
+  Flattener(region, body, guards).run();
+  return body;
+}
+
+Facts factsOf(const tile::Body& body, Facts outer) {
+  for (const loop::Axis& axis : body.dimensions) outer.addRange(axis.variable(), axis.extent);
+  outer.addRange(body.lane().variable(), body.lanes);
+  return outer;
+}
+
+bool hasVectors(const tile::Body& body) {
+  const auto isWide = [](int width) { return width > 1; };
+  return std::ranges::any_of(body.widths, isWide) ||
+         std::ranges::any_of(body.stores, isWide, &tile::Store::width);
+}
+
+}  // namespace gpucg::sched

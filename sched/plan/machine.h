@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+#include <vector>
+
+#include "ir/target.h"
+
+/// What the cost models share: how a device runs blocks.
+namespace gpucg::sched {
+
+inline constexpr double kMemoryLatencyCycles = 1100;  ///< Under load.
+inline constexpr double kCacheSpeedup = 1.8;          ///< Of the device-wide cache over memory.
+inline constexpr double kSectorBytes = 32;
+/// What a multiprocessor's own cache and shared memory deliver in a cycle.
+inline constexpr double kLineBytes = 128;
+/// What a multiprocessor can draw from the device-wide cache in a cycle.
+inline constexpr double kPortBytes = 48;
+inline constexpr double kWarpsIssuedPerCycle = 4;
+
+struct BlockShape {
+  int threads = 0;
+  int registers = 0;  ///< For each thread.
+  int sharedBytes = 0;
+};
+
+/// How many such blocks fit on a multiprocessor at once. It may be none.
+inline int residentBlocks(const Target& target, const BlockShape& block) {
+  constexpr int kReservedSharedBytes = 1024;
+  if (block.registers > target.maxRegistersPerThread ||
+      block.sharedBytes > target.maxSharedBytesPerBlock) {
+    return 0;
+  }
+  return std::min(
+      {target.maxBlocksPerMultiprocessor, target.maxThreadsPerMultiprocessor / block.threads,
+       target.registersPerMultiprocessor / (block.threads * block.registers),
+       target.sharedBytesPerMultiprocessor / (block.sharedBytes + kReservedSharedBytes)});
+}
+
+/// The time of work that overlaps: the longest, and somewhat more when others come near it.
+inline double overlapped(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
+}
+
+inline double ceilRatio(double a, double b) { return std::ceil(a / b); }
+
+/// The candidate at `rank` by `seconds`, or the last. Of equals, the earlier comes first.
+template <class Candidate>
+Candidate pick(std::vector<Candidate> candidates, std::size_t rank) {
+  if (rank == 0) return *std::ranges::min_element(candidates, {}, &Candidate::seconds);
+  std::ranges::stable_sort(candidates, {}, &Candidate::seconds);
+  return candidates[std::min(rank, candidates.size() - 1)];
+}
+
+}  // namespace gpucg::sched

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/tile/tile.h"
+#include "sched/analysis/contraction.h"
+#include "sched/guards.h"
+
+namespace gpucg::sched {
+
+struct PlannedLaunch {
+  tile::Kernel kernel;
+  std::string summary;  ///< The schedule in a few words.
+};
+
+/// One way to run a nest.
+struct Plan {
+  Guards guards;
+  std::vector<PlannedLaunch> launches;
+  /// What passes between the launches. Their ids follow those of the context's buffers.
+  std::vector<Buffer> scratch;
+  double seconds = 0;          ///< Estimated, at the hints.
+  std::size_t candidates = 0;  ///< How many it was chosen from.
+};
+
+/// Each ranks its candidates by their estimated time, and takes the one at `rank`, or the last.
+Plan planSweep(const loop::Nest& nest, const Guards& guards, std::size_t rank);
+Plan planProduct(const loop::Nest& nest, const Contraction& contraction, const Guards& guards,
+                 std::size_t rank);
+
+}  // namespace gpucg::sched
