@@ -24,7 +24,12 @@ Index sliceBound(const Site& site, const Index& size, const Value& bound, const 
   }
   const std::int64_t constant = bound.size()->asConstant().value_or(0);
   if (constant >= kBeyondAnySize) return size;
-  return constant <= -kBeyondAnySize ? 0 : fromEitherEnd(site, size, *bound.size());
+  if (constant <= -kBeyondAnySize) return 0;
+  // `S - 1` is negative only where counting from the end would lead before the start too.
+  const Index& place = *bound.size();
+  Facts ifNegative = site.facts();
+  ifNegative.assume(less(place, 0));
+  return ifNegative.proves(lessEqual(place + size, 0)) ? place : fromEitherEnd(site, size, place);
 }
 
 int dimOf(const Call& call) {
@@ -106,7 +111,8 @@ Value piecesOf(const Call& call, int dim, const Shape& lengths) {
 /// The last piece takes what is left.
 Value equalPieces(const Call& call, int dim, const Index& length, std::int64_t count) {
   Shape lengths(count, length);
-  lengths.back() = call.tensor().sizes[dim] - length * (count - 1);
+  const Index rest = call.tensor().sizes[dim] - length * (count - 1);
+  if (!call.facts().provesEqual(rest, length)) lengths.back() = rest;
   return piecesOf(call, dim, lengths);
 }
 
@@ -136,7 +142,7 @@ Value chunk(const Call& call) {
   }
   // PyTorch gives fewer pieces if the last would be empty, unless all are.
   const Index rest = simplify(size - length * (chunks - 1), call.facts());
-  if (rest != length) {
+  if (!call.facts().provesEqual(rest, length)) {
     call.requireAny({equal(size, 0), less(0, rest)},
                     call.failure("a size of {} must give {} pieces", toString(size), chunks));
   }

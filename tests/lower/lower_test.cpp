@@ -75,6 +75,8 @@ TEST(Lower, GivesTheFormsThatSchedulingExpects) {
       {"y = reshape(x, [M, 1, -1])", "x[i0, i2]", "require"},
       {"y = flatten(x)", "x[i0 // N, i0 % N]", "require"},
       {"y_mul = x\ny = x * 2 + y_mul", "y_mul2[i0, i1] = "},
+      {"y = x[1:] - x[:M - 1]", "y: f32[max(M - 1, 0), N]", "require"},
+      {"assume N % 2 == 0\na, b = chunk(x, 2, 1)\ny = a * b", "b: f32[M, N // 2]", "chunk:"},
       {"y = x + v", "require K == N"},
       {"assume K == N\ny = x + v", "v[i1]", "cannot broadcast"},
       {"y[i < K] = where(i > 0, v[i - 1], 0)", "v[i - 1] if ", "require"},

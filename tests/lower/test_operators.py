@@ -201,10 +201,11 @@ SHAPES = """
     flatten(x); flatten(x, 1); unflatten(x, 2, [2, -1]); unsqueeze(x, -1); flatten(s)
     squeeze(unsqueeze(x, 1)); squeeze(x[:, none], 1); squeeze(x, 0); clone(x); contiguous(x)
     permute(x, [2, 0, 1]); transpose(x, 0, -1); t(x[0]); movedim(x, [0, 1], [2, 0]); detach(x)
-    expand(x[:, :1], [2, -1, 7, C]); expand_as(v, x); broadcast_to(s, [A, 2]); repeat(x, [2, 1, 2, 1])
+    expand(x[:, :1], [2, -1, 7, C]); expand_as(v, x); broadcast_to(s, [A, 2])
+    repeat(x, [2, 1, 2, 1])
     tile(x, [2]); flip(x, [0, 2]); roll(x, 4); roll(x, [1, -7], [0, 2]); size(x, 1) * v; numel(x)
     x[1]; x[-1, 2]; x[:, 1:]; x[..., :-1]; x[:, ::2]; x[:, -2:, 1:5:3]; x[:, 9:]; x[:, 3:1]
-    x[:, -99:99]; x[none, ..., none, 0]; x[:, A - B:]; x[:, :B - A]; x[:, B - B:]; x[A - 1]
+    x[:, -99:99]; x[none, ..., none, 0]; x[:, A - B:]; x[:, :B - A]; x[:, B - 1:]; x[:, :B - 1]; x[A - 1]
     x[..., 1:] - x[..., :-1]; x[:, :1] - x; slice(x, 1, 1, 9223372036854775807, 2); select(x, 1, -2)
     narrow(x, 2, 1, 3); narrow(x, 2, -3, 2); split(x, [1, C - 1], 2)[1]; chunk(x, 2, 1)[1]
     chunk(x, 3, -1)[0]; split(w, 3, 1)[2]; chunk(w, 6, 1)[3]; unbind(w)[-1]
@@ -230,9 +231,11 @@ def test_shapes(compare, sizes):
 
 
 REDUCTIONS = """
-    sum(x); sum(x, 1); sum(x, [0, -1], keepdim=true); sum(x, []); sum(x, 0, dtype=f64); sum(x[0, 0, 0])
+    sum(x); sum(x, 1); sum(x, [0, -1], keepdim=true); sum(x, []); sum(x, 0, dtype=f64)
+    sum(x[0, 0, 0])
     prod(x, 1); mean(x, -1); mean(x, dtype=f32); any(x > 1, 1); all(x, -1); any(x, [])
-    amax(x, [0, 1]); amin(x, 2, true); max(x); min(x); max(x, 1)[0]; max(x, 1)[1]; min(x, 0, true)[1]
+    amax(x, [0, 1]); amin(x, 2, true); max(x); min(x); max(x, 1)[0]; max(x, 1)[1]
+    min(x, 0, true)[1]
     argmax(x); argmin(x, -1); argmax(x, 1, keepdim=true); var(x, 1); var(x, [0, 2], correction=0)
     std(x); std(x, -1, false, true); var_mean(x, 0)[1]; std_mean(x, 0)[0]; logsumexp(x, [1, 2])
     softmax(x, -1); softmax(x, 0, dtype=f32); log_softmax(x, 1, dtype=f32); softmax(x[0, 0, 0], 0)
@@ -240,7 +243,8 @@ REDUCTIONS = """
     rms_norm(x * 0.001953125, [B, C]); group_norm(x, 2); group_norm(x, 2, x[0, :, 0], x[1, :, 0])
     batch_norm(x, x[0, :, 0], abs(x[1, :, 0]), x[0, :, 1], x[1, :, 1])
     x @ transpose(x, 1, 2); x @ x[0, 0]; x[0, :, 0] @ x; x[0, 0] @ x[1, 0]; x @ t(x[0])
-    x[:, none] @ transpose(x, 1, 2); mm(x[0], t(x[1])); bmm(transpose(x, 1, 2), x); mv(x[0], x[1, 0])
+    x[:, none] @ transpose(x, 1, 2); mm(x[0], t(x[1])); bmm(transpose(x, 1, 2), x)
+    mv(x[0], x[1, 0])
     dot(x[0, 0], x[1, 1]); addmm(x[0, :, 0], x[0], t(x[1])); outer(x[0, 0], x[1, :, 0])
     addmm(x[0, :, :1], x[0], t(x[1]), beta=2, alpha=3); addmv(x[0, :, 0], x[0], x[1, 0], beta=0)
     baddbmm(x[0, :, 0], x, transpose(x, 1, 2)); linear(x, x[0]); linear(x, x[0], x[1, :, 0])
@@ -278,8 +282,9 @@ def test_empty_and_special_rows(compare):
     rows = [[1, math.nan, 3, math.nan], [-math.inf] * 4, [2, math.inf, 2, 0], [5, 1, 5, 1]]
     inputs = {"e": torch.zeros(3, 0), "x": torch.tensor(rows)}
     cases = """
-        sum(e, 1); prod(e, 1); mean(e, 1); any(e, 1); all(e); softmax(e, 1); logsumexp(e, 1); amax(e, 0)
-        e @ t(e); reshape(e, [E, 7]); cat([e, x[:3]], 1); pad(e, [1, 1]); e[:, 1:]; flip(e, [1])
+        sum(e, 1); prod(e, 1); mean(e, 1); any(e, 1); all(e); softmax(e, 1); logsumexp(e, 1)
+        amax(e, 0)
+        e @ t(e); reshape(e, [E, 7]); cat([e, x[:3]], 1); pad(e, [1, 1]); e[:, 1:]; e[:, E - 1:]; flip(e, [1])
         roll(e, 1, 1); repeat(e, [2, 2]); chunk(e, 2, 1)[1]; amax(x, 1); amin(x, 1); argmax(x, 1)
         argmin(x, 1); logsumexp(x, 1); softmax(x, 1); log_softmax(x, 1); var(x[3] + 10000)
     """
