@@ -43,7 +43,8 @@ Clauses chainClauses(TensorInterpreter& sizes, const Expr& chain, bool holds) {
     const auto condition = symbol ? compareIndices(symbol->function, left, right) : std::nullopt;
     if (!condition) badInput(link.location, "these numbers are too large to compare");
     const Clauses single = {{holds ? *condition : negate(*condition)}};
-    clauses = clauses.empty() ? single : join(std::move(clauses), single, holds, link.location);
+    const bool needsBoth = holds || clauses.empty();
+    clauses = join(std::move(clauses), single, needsBoth, link.location);
     left = right;
   }
   return clauses;

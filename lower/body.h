@@ -20,8 +20,12 @@ class Body {
   using Define = std::function<Element()>;
 
   Body(ModuleBuilder& module, std::vector<loop::Axis> axes, std::vector<loop::Axis> reduced = {});
+  // Elements point to their body.
   Body(const Body&) = delete;
+  Body(Body&&) = delete;
   Body& operator=(const Body&) = delete;
+  Body& operator=(Body&&) = delete;
+  ~Body() = default;
 
   const Facts& facts() const { return nest_.facts(); }
   const loop::Node& operator[](loop::NodeId id) const { return nest_[id]; }

@@ -27,7 +27,9 @@ class Interpreter {
  public:
   explicit Interpreter(ModuleBuilder& module) : module_(module) {}
   Interpreter(const Interpreter&) = delete;
+  Interpreter(Interpreter&&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
+  Interpreter& operator=(Interpreter&&) = delete;
   virtual ~Interpreter() = default;
 
   ModuleBuilder& module() const { return module_; }

@@ -67,7 +67,10 @@ class Lowering {
     const Value value =
         statement.ranges ? lowerLoops(tensors_, *statement.ranges, statement.value, first.location)
                          : tensors_.evaluateStatement(statement.value, count);
-    if (count == 1) return bind(first, value);
+    if (count == 1) {
+      bind(first, value);
+      return;
+    }
     const auto* list = value.as<Value::List>();
     if (list == nullptr || std::ssize(*list) != count) {
       badInput(first.location, "there are {} names, but the value is {}", count, describe(value));

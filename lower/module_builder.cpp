@@ -108,12 +108,14 @@ void ModuleBuilder::addOutput(const Tensor& tensor) {
 }
 
 loop::Module ModuleBuilder::finish() && {
-  std::vector<bool> needed;
-  for (const Buffer& buffer : module_.buffers)
-    needed.push_back(buffer.role != BufferRole::Temporary);
-  for (auto nest = module_.nests.rbegin(); nest != module_.nests.rend(); ++nest) {
-    if (!needed[nest->stores.front().buffer]) continue;
-    for (const loop::Node& node : nest->nodes) {
+  std::vector<bool> needed(module_.buffers.size());
+  for (std::size_t id = 0; id < needed.size(); ++id) {
+    needed[id] = module_.buffers[id].role != BufferRole::Temporary;
+  }
+  for (std::size_t i = module_.nests.size(); i-- > 0;) {
+    const loop::Nest& nest = module_.nests[i];
+    if (!needed[nest.stores.front().buffer]) continue;
+    for (const loop::Node& node : nest.nodes) {
       if (node.kind == loop::NodeKind::Load) needed[node.buffer] = true;
     }
   }

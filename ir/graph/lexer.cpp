@@ -81,7 +81,8 @@ class Lexer {
     for (std::size_t length = 1;; ++length) {
       const char c = at(length);
       const bool inExponent = at(length - 1) == 'e' || at(length - 1) == 'E';
-      if (!isWordCharacter(c) && c != '.' && !(inExponent && (c == '+' || c == '-'))) return length;
+      const bool isSign = inExponent && (c == '+' || c == '-');
+      if (!isWordCharacter(c) && c != '.' && !isSign) return length;
     }
   }
 

@@ -32,9 +32,8 @@ Expr make(ExprKind kind, std::string_view text, Location where, Operands... oper
 template <class Value>
 Value convert(std::string_view text, Location where, std::string_view type) {
   Value value{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  if (end != last) badInput(where, "'{}' is not a number", text);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (end != text.data() + text.size()) badInput(where, "'{}' is not a number", text);
   if (error != std::errc()) badInput(where, "{} is outside the range of {}", text, type);
   return value;
 }

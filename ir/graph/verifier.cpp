@@ -132,14 +132,19 @@ class Verifier {
     }
   }
 
+  std::vector<std::string_view> knownNames() const {
+    std::vector<std::string_view> known = indices_;
+    for (const auto& entry : names_) known.push_back(entry.first);
+    return known;
+  }
+
   [[noreturn]] void unknown(const std::string& name, Location where) const {
     for (const Statement& statement : graph_.statements) {
       if (std::ranges::count(statement.results, name, &Name::text) > 0) {
         badInput(where, "'{}' is used before it is defined", name);
       }
     }
-    std::vector<std::string_view> known = indices_;
-    for (const auto& entry : names_) known.push_back(entry.first);
+    std::vector<std::string_view> known = knownNames();
     known.insert(known.end(), {"true", "false", "none", "inf", "nan"});
     badInput(where, "unknown name '{}'{}", name, didYouMean(name, known));
   }
@@ -229,9 +234,8 @@ class Verifier {
     std::set<std::string_view> seen;
     for (const auto& [name, where] : graph_.outputs) {
       if (!names_.contains(name)) {
-        std::vector<std::string_view> known;
-        for (const auto& entry : names_) known.push_back(entry.first);
-        badInput(where, "no statement defines the result '{}'{}", name, didYouMean(name, known));
+        badInput(where, "no statement defines the result '{}'{}", name,
+                 didYouMean(name, knownNames()));
       }
       if (!hasRole(name, Role::Result)) {
         badInput(where, "a result needs a name of its own, as in 'result = {}'", name);

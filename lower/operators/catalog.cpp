@@ -53,7 +53,7 @@ std::map<std::string, CatalogEntry, std::less<>> makeCatalog() {
              entry.signature.text);
     }
   };
-  for (const auto table : {scalarFunctions, activations}) add(table());
+  for (const auto table : {basicFunctions, mathFunctions, activations}) add(table());
   for (const auto table :
        {views, slices, joins, lookups, factories, reductions, normalizations, products}) {
     add(table());

@@ -180,8 +180,7 @@ Element maskedFill(In a) { return select(a.unconverted(1), a.body().rounded(a[2]
 
 }  // namespace
 
-std::vector<Elementwise> scalarFunctions() {
-  constexpr double kDegree = std::numbers::pi / 180;
+std::vector<Elementwise> basicFunctions() {
   return {
       {"bool(input)", kAnyType | kCasts, castTo},
       {"u8(input)", kAnyType | kCasts, castTo},
@@ -266,6 +265,12 @@ std::vector<Elementwise> scalarFunctions() {
       {"round(input, decimals=0)", kNumbers | kJumps, roundToDecimals},
       {"frac(input)", kFloats | kJumps, [](In a) { return a[0] - apply(Scalar::Trunc, a[0]); }},
 
+  };
+}
+
+std::vector<Elementwise> mathFunctions() {
+  constexpr double kDegree = std::numbers::pi / 180;
+  return {
       {"sqrt(input)", kReals, Scalar::Sqrt},
       {"rsqrt(input)", kReals, Scalar::Rsqrt},
       {"hypot(input, other)", kFloats, Scalar::Hypot},

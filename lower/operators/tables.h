@@ -15,7 +15,8 @@ struct Operator {
   std::function<Value(const Call&)> define;
 };
 
-std::vector<Elementwise> scalarFunctions();
+std::vector<Elementwise> basicFunctions();
+std::vector<Elementwise> mathFunctions();
 std::vector<Elementwise> activations();
 
 std::vector<Operator> views();

@@ -148,7 +148,7 @@ TEST(Lower, ErrorsHaveAPlaceAndACause) {
       {"y = sum(3)", "2:9: sum: 'input' must be a tensor, but is 3"},
       {"y = x + [1]", "2:9: add: 'other' must be a tensor or a number, but is a list of 1"},
       {"y = clamp(x, [1], 2)", "2:14: clamp: 'min' must be a tensor or a number"},
-      {"y = gelu(x, \"fast\")", "2:13: gelu: 'approximate' must be \"none\" or \"tanh\""},
+      {"y = gelu(x, \"fast\")", R"(2:13: gelu: 'approximate' must be "none" or "tanh")"},
       {"y = c + t(c)", "2:7: add: cannot broadcast [2, 3] with [3, 2]"},
       {"y = c @ c", "2:7: matmul: the summed sizes of [2, 3] and [2, 3] must be equal"},
       {"y = x @ t(h)", "2:7: matmul: the operands must have one type, but are f32 and bf16"},
@@ -245,7 +245,7 @@ TEST(Lower, SurvivesRandomCalls) {
 
 using Values = std::vector<std::int64_t>;
 
-/// The result of `body` for `x`, or nothing if that is bad input.
+/// The first result, or nothing if the call is bad input.
 std::optional<Values> run(const loop::Module& module, const Values& x, std::int64_t m) {
   std::vector<HostTensor> inputs = {{Type::I64, {std::ssize(x)}}, {Type::I64, {m, 0}}};
   const auto bytes = std::as_bytes(std::span(x));
@@ -261,61 +261,71 @@ std::optional<Values> run(const loop::Module& module, const Values& x, std::int6
   }
 }
 
+using I = std::int64_t;
+using Term = std::function<I(I)>;
+
+I sum(I count, const Term& term) {
+  I total = 0;
+  for (I k = 0; k < count; ++k) total += term(k);
+  return total;
+}
+
+I nonZero(I divisor) { return divisor != 0 ? divisor : throw std::out_of_range("zero"); }
+
+/// Elements of a loop statement, each with the same in C++, which throws where it is an error.
+std::vector<std::pair<std::string, Term>> subscriptCases(const Values& values) {
+  const I n = std::ssize(values);
+  const auto x = [=](I i) { return values.at(i); };
+  const auto wrapped = [=](I i) { return x(i < 0 ? i + n : i); };
+  return {
+      {"x[i]", x},
+      {"x[0]", [=](I) { return x(0); }},
+      {"x[2 * i + 1]", [=](I i) { return x(2 * i + 1); }},
+      {"x[N - 1 - i // 2]", [=](I i) { return x(n - 1 - i / 2); }},
+      {"x[i - 1]", [=](I i) { return x(i - 1); }},
+      {"x[i * i - i]", [=](I i) { return x(i * i - i); }},
+      {"x[i % 3]", [=](I i) { return x(i % 3); }},
+      {"x[i % N]", [=](I i) { return x(i % nonZero(n)); }},
+      {"x[(i ^ 1) - 1]", [=](I i) { return x((i ^ 1) - 1); }},
+      {"x[x[i]]", [=](I i) { return wrapped(x(i)); }},
+      {"x[x[i] - 3]", [=](I i) { return wrapped(x(i) - 3); }},
+      {"6 // x[i]", [=](I i) { return 6 / nonZero(x(i)); }},
+      {"where(i < N, x[i], 7)", [=](I i) { return i < n ? x(i) : 7; }},
+      {"where(i != 1, x[2 * i], 7)", [=](I i) { return i != 1 ? x(2 * i) : 7; }},
+      {"where(N > 2, x[i + 1], 7)", [=](I i) { return n > 2 ? x(i + 1) : 7; }},
+      {"where(N > 0, x[i % N], 7)", [=](I i) { return n > 0 ? x(i % n) : 7; }},
+      {"where(i >= N or x[i] == 0, 7, 6 // x[i])",
+       [=](I i) { return i >= n || x(i) == 0 ? 7 : 6 / x(i); }},
+      {"sum[k < 2](x[k])", [=](I) { return sum(2, x); }},
+      {"sum[k < N](x[i])", [=](I i) { return sum(n, [=](I) { return x(i); }); }},
+      {"sum[k < N](x[x[k]])", [=](I) { return sum(n, [=](I k) { return wrapped(x(k)); }); }},
+      {"where(i == 2, sum[k < 3](x[k]), 7)", [=](I i) { return i == 2 ? sum(3, x) : 7; }},
+      {"where(i + 1 < N, sum[k < 2](x[i + k]), 7)",
+       [=](I i) { return i + 1 < n ? x(i) + x(i + 1) : 7; }},
+      {"where(sum[k < N](x[k]) > 2, sum[k < 2](sum[l < 2](x[i + k + l])), 7)",
+       [=](I i) { return sum(n, x) > 2 ? x(i) + 2 * x(i + 1) + x(i + 2) : 7; }},
+  };
+}
+
+std::optional<Values> tabulate(I count, const Term& element) {
+  Values values(count);
+  try {
+    for (I i = 0; i < count; ++i) values[i] = element(i);
+  } catch (const std::out_of_range&) {
+    return std::nullopt;
+  }
+  return values;
+}
+
 /// A statement is an error for exactly those sizes and values at which it leaves its bounds.
 TEST(Lower, ChecksSubscriptsExactly) {
-  using I = std::int64_t;
-  const Values* data = nullptr;
-  I m = 0;
-  const auto x = [&](I i) { return data->at(i); };
-  const auto n = [&] { return std::ssize(*data); };
-  const auto wrapped = [&](I i) { return x(i < 0 ? i + n() : i); };
-  const auto nonZero = [](I d) { return d != 0 ? d : throw std::out_of_range("zero"); };
-  const auto sum = [](I count, const std::function<I(I)>& term) {
-    I total = 0;
-    for (I k = 0; k < count; ++k) total += term(k);
-    return total;
-  };
-  const std::vector<std::pair<std::string, std::function<I(I)>>> cases = {
-      {"x[i]", x},
-      {"x[0]", [&](I) { return x(0); }},
-      {"x[2 * i + 1]", [&](I i) { return x(2 * i + 1); }},
-      {"x[N - 1 - i // 2]", [&](I i) { return x(n() - 1 - i / 2); }},
-      {"x[i - 1]", [&](I i) { return x(i - 1); }},
-      {"x[i * i - i]", [&](I i) { return x(i * i - i); }},
-      {"x[i % 3]", [&](I i) { return x(i % 3); }},
-      {"x[i % N]", [&](I i) { return x(i % nonZero(n())); }},
-      {"x[(i ^ 1) - 1]", [&](I i) { return x((i ^ 1) - 1); }},
-      {"x[x[i]]", [&](I i) { return wrapped(x(i)); }},
-      {"x[x[i] - 3]", [&](I i) { return wrapped(x(i) - 3); }},
-      {"6 // x[i]", [&](I i) { return 6 / nonZero(x(i)); }},
-      {"where(i < N, x[i], 7)", [&](I i) { return i < n() ? x(i) : 7; }},
-      {"where(i != 1, x[2 * i], 7)", [&](I i) { return i != 1 ? x(2 * i) : 7; }},
-      {"where(N > 2, x[i + 1], 7)", [&](I i) { return n() > 2 ? x(i + 1) : 7; }},
-      {"where(N > 0, x[i % N], 7)", [&](I i) { return n() > 0 ? x(i % n()) : 7; }},
-      {"where(i >= N or x[i] == 0, 7, 6 // x[i])",
-       [&](I i) { return i >= n() || x(i) == 0 ? 7 : 6 / x(i); }},
-      {"sum[k < 2](x[k])", [&](I) { return sum(2, x); }},
-      {"sum[k < N](x[i])", [&](I i) { return sum(n(), [&](I) { return x(i); }); }},
-      {"sum[k < N](x[x[k]])", [&](I) { return sum(n(), [&](I k) { return wrapped(x(k)); }); }},
-      {"where(i == 2, sum[k < 3](x[k]), 7)", [&](I i) { return i == 2 ? sum(3, x) : 7; }},
-      {"where(i + 1 < N, sum[k < 2](x[i + k]), 7)",
-       [&](I i) { return i + 1 < n() ? x(i) + x(i + 1) : 7; }},
-      {"where(sum[k < N](x[k]) > 2, sum[k < 2](sum[l < 2](x[i + k + l])), 7)",
-       [&](I i) { return sum(n(), x) > 2 ? x(i) + 2 * x(i + 1) + x(i + 2) : 7; }},
-  };
-  for (const auto& [text, element] : cases) {
-    const auto module =
-        lowered("graph g(x: i64[N], m: i64[M, 0]) -> (y) { y[i < M] = " + text + "}");
-    for (const Values& values :
-         {Values{}, {0}, {1, -2}, {2, 3, -1}, {1, 0, 3, 2}, {3, -6, 1, 2, 2}}) {
-      for (data = &values, m = 0; m < 7; ++m) {
-        std::optional<Values> wanted = Values();
-        try {
-          for (I i = 0; i < m; ++i) wanted->push_back(element(i));
-        } catch (const std::out_of_range&) {
-          wanted.reset();
-        }
-        EXPECT_EQ(run(module, values, m), wanted) << text << ", M = " << m << ", N = " << n();
+  for (const Values& x : {Values{}, {0}, {1, -2}, {2, 3, -1}, {1, 0, 3, 2}, {3, -6, 1, 2, 2}}) {
+    for (const auto& [text, element] : subscriptCases(x)) {
+      const auto module =
+          lowered("graph g(x: i64[N], m: i64[M, 0]) -> (y) { y[i < M] = " + text + "}");
+      for (I m = 0; m < 7; ++m) {
+        EXPECT_EQ(run(module, x, m), tabulate(m, element))
+            << text << ", M = " << m << ", N = " << x.size();
       }
     }
   }

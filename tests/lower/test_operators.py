@@ -205,7 +205,8 @@ SHAPES = """
     repeat(x, [2, 1, 2, 1])
     tile(x, [2]); flip(x, [0, 2]); roll(x, 4); roll(x, [1, -7], [0, 2]); size(x, 1) * v; numel(x)
     x[1]; x[-1, 2]; x[:, 1:]; x[..., :-1]; x[:, ::2]; x[:, -2:, 1:5:3]; x[:, 9:]; x[:, 3:1]
-    x[:, -99:99]; x[none, ..., none, 0]; x[:, A - B:]; x[:, :B - A]; x[:, B - 1:]; x[:, :B - 1]; x[A - 1]
+    x[:, -99:99]; x[none, ..., none, 0]; x[:, A - B:]; x[:, :B - A]; x[:, B - 1:]; x[:, :B - 1]
+    x[A - 1]
     x[..., 1:] - x[..., :-1]; x[:, :1] - x; slice(x, 1, 1, 9223372036854775807, 2); select(x, 1, -2)
     narrow(x, 2, 1, 3); narrow(x, 2, -3, 2); split(x, [1, C - 1], 2)[1]; chunk(x, 2, 1)[1]
     chunk(x, 3, -1)[0]; split(w, 3, 1)[2]; chunk(w, 6, 1)[3]; unbind(w)[-1]
@@ -284,7 +285,8 @@ def test_empty_and_special_rows(compare):
     cases = """
         sum(e, 1); prod(e, 1); mean(e, 1); any(e, 1); all(e); softmax(e, 1); logsumexp(e, 1)
         amax(e, 0)
-        e @ t(e); reshape(e, [E, 7]); cat([e, x[:3]], 1); pad(e, [1, 1]); e[:, 1:]; e[:, E - 1:]; flip(e, [1])
+        e @ t(e); reshape(e, [E, 7]); cat([e, x[:3]], 1); pad(e, [1, 1]); e[:, 1:]; e[:, E - 1:]
+        flip(e, [1])
         roll(e, 1, 1); repeat(e, [2, 2]); chunk(e, 2, 1)[1]; amax(x, 1); amin(x, 1); argmax(x, 1)
         argmin(x, 1); logsumexp(x, 1); softmax(x, 1); log_softmax(x, 1); var(x[3] + 10000)
     """
