@@ -20,6 +20,14 @@ std::int64_t jointDivisor(std::int64_t a, std::int64_t b) {
   return a == 0 || b == 0 ? 0 : productDivisor(a / std::gcd(a, b), b);
 }
 
+bool hasCompoundAtomsOf(const Index& value, const Index& other) {
+  bool hasAll = true;
+  forEachAtom(other, [&](const Atom& atom) {
+    hasAll = hasAll && (atom.isLeaf() || contains(value, atom));
+  });
+  return hasAll;
+}
+
 }  // namespace
 
 void Facts::addRange(const Index& leaf, const Index& extent) {
@@ -126,6 +134,8 @@ std::int64_t Facts::divisorOfTerms(const Index& value) const {
 std::int64_t Facts::knownDivisor(const Index& value) const {
   std::int64_t divisor = divisorOfTerms(value);
   for (const Multiple& multiple : multiples_) {
+    // An atom that the remainder gained could contain `value`, and lead back here for ever.
+    if (!hasCompoundAtomsOf(value, multiple.value)) continue;
     const auto [quotient, remainder] = divide(value, multiple.value);
     if (quotient == 0) continue;
     const std::int64_t ofProduct = productDivisor(multiple.divisor, divisorOfTerms(quotient));
