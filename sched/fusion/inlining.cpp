@@ -15,6 +15,9 @@ using loop::Node;
 using loop::NodeId;
 using loop::NodeKind;
 
+/// The share of a kernel's arithmetic that does not hide behind its memory traffic.
+constexpr double kExposed = 0.5;
+
 /// Whether it stores one tensor, with its axes as the subscripts.
 bool isElementwise(const Nest& nest) {
   if (!nest.reduced.empty() || nest.stores.size() != 1 ||
@@ -162,24 +165,27 @@ class Inliner {
     double instructions = 0;
     for (const Node& node : producer.nodes) instructions += instructionsFor(node);
 
-    double evaluations = 0;
+    double recomputing = 0;
     double passes = 0;
     for (const Nest* reader : readers_[result.buffer]) {
+      const bool copies = isCopy(producer) && findContraction(*reader);
       double touched = 0;
       for (const Access& access : accessesOf(*reader, context_)) {
         if (access.buffer != result.buffer) continue;
         const bool isInner = access.axes >= loop::axisBit(reader->axes.size());
-        evaluations +=
+        const double uses =
             context_.hints(loop::volumeOf(isInner ? loop::allAxesOf(*reader) : reader->axes));
+        if (!copies)
+          recomputing += uses * (instructions - instructionsFor(reader->nodes[*access.load]));
         touched += access.elements;
       }
       passes += touched >= result.elements ? 1 : touched / result.elements;
     }
-    const double whenInlined = passes * bytesRead / rates.bytesPerSecond +
-                               evaluations * instructions / instructionsPerSecond;
+    const double whenInlined =
+        passes * bytesRead / rates.bytesPerSecond + kExposed * recomputing / instructionsPerSecond;
     const double whenStored = kLaunchSeconds +
                               (bytesRead + (1 + passes) * result.bytes()) / rates.bytesPerSecond +
-                              result.elements * instructions / instructionsPerSecond;
+                              kExposed * result.elements * instructions / instructionsPerSecond;
     return whenInlined <= whenStored;
   }
 

@@ -143,7 +143,8 @@ class SweepPlanner {
         const Point shape = {threads / across, across};
         const Point lastWarp =
             layoutOf(shape, directionOf(body)).ofThread(threads - target.warpSize);
-        if (lastWarp.row < model.rows() && lastWarp.column < model.columns()) {
+        const bool hasWork = lastWarp.row < model.rows() && lastWarp.column < model.columns();
+        if (hasWork && (shape.row < 2 * model.rows() || threads == target.warpSize)) {
           addRepeats(index, model, shape);
         }
       }

@@ -21,11 +21,12 @@ Source readSource(std::string_view text) {
   return {std::move(graph), std::move(module)};
 }
 
-Compilation compile(Source source, const Target& target, const SizeValues& sizes) {
+Compilation compile(Source source, const Target& target, const SizeValues& sizes,
+                    const sched::Options& options) {
   checkRequirements(source.module, sizes);
   for (const auto& [symbol, value] : sizes) source.module.hints[symbol] = value;
 
-  sched::Scheduled scheduled = sched::schedule(source.module, target);
+  sched::Scheduled scheduled = sched::schedule(source.module, target, options);
   loop::verify(scheduled.fused);
   program::verify(scheduled.program);
   return {std::move(source), &target, std::move(scheduled)};

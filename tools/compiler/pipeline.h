@@ -38,7 +38,8 @@ struct KernelCode {
 Source readSource(std::string_view text);
 
 /// `sizes` replace the hints of the same names. Sizes that break a requirement are bad input.
-Compilation compile(Source source, const Target& target, const SizeValues& sizes = {});
+Compilation compile(Source source, const Target& target, const SizeValues& sizes = {},
+                    const sched::Options& options = {});
 
 /// Any number of threads may generate kernels at once.
 KernelCode generateKernel(const Compilation& compilation, int kernel);

@@ -1,0 +1,1 @@
+gpucg_tests(sched_tests gpucg_tools)

@@ -1,0 +1,180 @@
+// Every kind of kernel against the reference evaluator: at sizes that differ from the hints, in
+// each variant, and in candidates that the cost model did not pick. GPUCG_TEST_DEVICE=cuda uses a
+// GPU.
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "backends/sim/simulator.h"
+#include "ir/eval/random_inputs.h"
+#include "runtime/cuda/device.h"
+#include "tools/compiler/executable.h"
+
+namespace gpucg {
+namespace {
+
+struct Case {
+  std::string name;
+  std::string inputs;
+  std::string outputs;
+  std::string body;
+  std::vector<SizeValues> sizes;  ///< The first are the hints.
+};
+
+void PrintTo(const Case& test, std::ostream* out) { *out << test.name; }
+
+std::vector<SizeValues> matrices(std::initializer_list<std::array<std::int64_t, 2>> shapes) {
+  std::vector<SizeValues> sizes;
+  for (const auto& [rows, columns] : shapes) sizes.push_back({{"R", rows}, {"C", columns}});
+  return sizes;
+}
+
+std::vector<SizeValues> products(std::initializer_list<std::array<std::int64_t, 3>> shapes) {
+  std::vector<SizeValues> sizes;
+  for (const auto& [m, n, k] : shapes) sizes.push_back({{"M", m}, {"N", n}, {"K", k}});
+  return sizes;
+}
+
+std::vector<Case> sweeps() {
+  const auto any = matrices({{24, 256}, {5, 257}, {3, 264}, {67, 8}, {1, 1}, {0, 8}, {4, 0}});
+  const auto filled = matrices({{24, 256}, {5, 257}, {3, 264}, {67, 8}, {1, 1}, {0, 8}});
+  const auto fewLong = matrices({{2, 1 << 18}, {3, 20001}, {1, 8}, {70, 64}});
+  const auto tall = matrices({{1 << 14, 16}, {5003, 7}, {1, 8}, {9, 264}});
+  return {
+      {"broadcasts", "x: bf16[R, C], a: f32[C], b: i8[R, 1]", "y", "y = x * a + b", any},
+      {"mixed_types", "x: u8[R, C], d: f64[R, C]", "y, z", "y = x > 3\n z = f16(d) + x", any},
+      {"transposes", "x: f16[R, C], z: f16[C, R]", "y", "y = t(x) + z", any},
+      {"strided", "x: f32[R, C] strides [C, 1]", "y", "y = flip(x, [1])[:, ::2] * 2", any},
+      {"pads", "x: bf16[R, C]", "y, z", "y = pad(x, [8, 3, 1, 0])\n z = cat([x, -x], dim=1)", any},
+      {"negative_numerators", "x: i32[R, C]", "y",
+       "y[r < R, c < C] = x[r, (c - 5) % C] + (r - c) // 3 + c * 3000000000", any},
+      {"gathers", "x: f16[R, C], ids: i64[R]", "y", "y = embedding(ids, x) * 2", any},
+      {"softmax", "x: bf16[R, C]", "y", "y = softmax(x, dim=-1)", filled},
+      {"layer_norm", "x: f16[R, C], w: f16[C], b: f16[C]", "h, y",
+       "h = x * 2\n y = layer_norm(h, weight=w, bias=b)", any},
+      {"row_reducers", "x: f32[R, C]", "a, b, c, d",
+       "a = argmax(x, dim=1)\n b = amin(x, dim=1)\n c = any(x > 2, dim=1)\n d = sum(i8(x), dim=1)",
+       filled},
+      {"empty_rows", "x: f64[R, C]", "y, z",
+       "y[r < R] = sum[c < C](x[r, c] * x[r, 0])\n z = prod(x, dim=1)", any},
+      {"column_sums", "x: bf16[R, C]", "y", "y = sum(x, dim=0)", any},
+      {"split_rows", "x: bf16[R, C]", "y, a", "y = log_softmax(x, dim=1)\n a = argmin(x, dim=1)",
+       fewLong},
+      {"split_columns", "x: f32[R, C]", "y, m",
+       "m = mean(x, dim=0)\n y = (x - m) / std(x, dim=0, correction=0)", tall},
+      {"split_column_positions", "x: f16[R, C]", "y", "y = argmax(x, dim=0)", tall},
+      {"everything", "x: f32[R, C]", "y", "y = sum(x * x)", fewLong},
+      {"middle", "x: f16[R, 6, C]", "y", "y = softmax(x, dim=1)", any},
+      {"groups", "x: f32[R, 8, C]", "y", "y = group_norm(x, 2)", filled},
+      {"windows", "x: f32[R, C]", "y",
+       "y[r < R, c < C] = sum[i < 3, j < 3](where(0 <= r + i - 1 < R and 0 <= c + j - 1 < C,"
+       " x[r + i - 1, c + j - 1], 0))",
+       any},
+  };
+}
+
+std::vector<Case> contractions() {
+  const auto any =
+      products({{136, 144, 160}, {33, 129, 71}, {17, 10, 36}, {1, 8, 8}, {5, 8, 0}, {0, 8, 8}});
+  const auto deep = products({{32, 32, 8192}, {9, 17, 1001}, {16, 8, 8}, {3, 8, 0}});
+  return {
+      {"nn", "a: f16[M, K], b: f16[K, N]", "y", "y = a @ b", any},
+      {"nt", "a: bf16[M, K], b: bf16[N, K], c: bf16[N]", "y", "y = gelu(linear(a, b, c))", any},
+      {"tn", "a: f16[K, M], b: f16[K, N]", "y, z", "y = t(a) @ b\n z = y > 0", any},
+      {"transposed_result", "a: bf16[K, M], b: bf16[N, K]", "y",
+       "y[j < N, i < M] = sum[k < K](a[k, i] * b[j, k])", any},
+      {"batches", "a: f16[2, 1, M, K], b: f16[2, 3, K, N]", "y", "y = a @ b", any},
+      {"computed_operand", "a: f16[M, K], b: f16[K, N], s: f16[M]", "y",
+       "y[i < M, j < N] = sum[k < K]((relu(a[i, k]) + s[i]) * b[k, j])", any},
+      {"gathered_operand", "a: f16[M, K], b: f16[K, N], ids: i64[M]", "y",
+       "y[i < M, j < N] = sum[k < K](a[ids[i], k] * b[k, j])", any},
+      {"convolution", "x: f16[M, K], w: f16[N, 3, K]", "y",
+       "y[i < M, j < N] = sum[t < 3, k < K](where(0 <= i + t - 1 < M, x[i + t - 1, k], 0) * w[j, "
+       "t, k])",
+       any},
+      {"f32_nn", "a: f32[M, K], b: f32[K, N]", "y", "y = relu(a @ b)", any},
+      {"f32_tt", "a: f32[K, M], b: f32[N, K]", "y", "y = t(a) @ t(b)", any},
+      {"f64", "a: f64[M, K], b: f64[K, N]", "y", "y = a @ b", any},
+      {"mixed", "a: bf16[M, K], b: f32[K, N]", "y",
+       "y[i < M, j < N] = sum[k < K](a[i, k] * b[k, j])", any},
+      {"split_depth", "a: bf16[M, K], b: bf16[K, N], c: bf16[N]", "y", "y = tanh(a @ b / 64 + c)",
+       deep},
+  };
+}
+
+std::unique_ptr<runtime::Device> openDevice(const Target& target) {
+  const char* wanted = std::getenv("GPUCG_TEST_DEVICE");  // NOLINT(concurrency-mt-unsafe)
+  if (wanted != nullptr && std::string_view(wanted) == "cuda")
+    return std::make_unique<runtime::CudaDevice>();
+  return std::make_unique<backends::Simulator>(target);
+}
+
+/// Drops the first variant of every choice. False if none had one to spare.
+bool dropFirstVariants(program::Program& program) {
+  bool dropped = false;
+  for (program::Step& step : program.steps) {
+    auto* choice = std::get_if<program::Choose>(&step);
+    if (choice == nullptr || choice->variants.size() == 1) continue;
+    choice->variants.erase(choice->variants.begin());
+    dropped = true;
+  }
+  return dropped;
+}
+
+class KernelsTest : public testing::TestWithParam<Case> {
+ protected:
+  tools::Compilation compile(std::size_t rank) const {
+    const Case& test = GetParam();
+    const std::string text =
+        fmt::format("graph g({}) -> ({}) {{\n{}\n}}", test.inputs, test.outputs, test.body);
+    return tools::compile(tools::readSource(text), target, test.sizes.front(), {.rank = rank});
+  }
+
+  void expectRight(const tools::Compilation& compilation,
+                   std::span<const SizeValues> allSizes) const {
+    tools::Executable executable(compilation, *device);
+    const loop::Module& module = compilation.source.module;
+    for (const SizeValues& sizes : allSizes) {
+      std::string trace;
+      for (const auto& [name, value] : sizes) trace += fmt::format("{}={} ", name, value);
+      SCOPED_TRACE(trace + compilation.program().kernels.front().tile);
+      std::vector<HostTensor> inputs(compilation.source.inputs().size());
+      for (BufferId id = 0; id < std::ssize(inputs); ++id)
+        inputs[id] = eval::randomInput(module, sizes, id, 1);
+      const eval::Observed observed = executable.call(inputs, tools::Keep::OutputsAndTemporaries);
+      const eval::CheckReport report =
+          eval::check(module, compilation.scheduled.fused, sizes, inputs, observed);
+      EXPECT_TRUE(report.passed()) << toString(*report.mismatch);
+    }
+  }
+
+  const Target& target = targetNamed("sm_80");
+  std::unique_ptr<runtime::Device> device = openDevice(target);
+};
+
+TEST_P(KernelsTest, EveryVariantIsRightAtEverySize) {
+  tools::Compilation compilation = compile(0);
+  expectRight(compilation, GetParam().sizes);
+  while (dropFirstVariants(compilation.scheduled.program))
+    expectRight(compilation, GetParam().sizes);
+}
+
+TEST_P(KernelsTest, OtherCandidatesAreRight) {
+  const bool isFull = std::getenv("GPUCG_FULL_TESTS") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+  for (std::size_t rank = isFull ? 1 : 30; rank < 4000; rank += isFull ? 1 + rank / 3 : 3 * rank) {
+    SCOPED_TRACE(testing::Message() << "rank " << rank);
+    expectRight(compile(rank), std::span(GetParam().sizes).first(3));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Sweeps, KernelsTest, testing::ValuesIn(sweeps()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Products, KernelsTest, testing::ValuesIn(contractions()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace gpucg
