@@ -53,7 +53,10 @@ llvm::Value* shift(Ir& ir, Scalar op, Type type, llvm::Value* a, llvm::Value* co
   llvm::Value* inRange = ir.CreateICmpULE(count, last);
   if (op == Scalar::Shr && isSigned(type))
     return ir.CreateAShr(a, choose(ir, inRange, count, last));
-  return choose(ir, inRange, op == Scalar::Shl ? ir.CreateShl(a, count) : ir.CreateLShr(a, count),
+  // LLVM 22 would turn a plain shift and this choice into PTX's clamping shift, which sees only
+  // the low 32 bits of the count.
+  llvm::Value* low = ir.CreateAnd(count, last);
+  return choose(ir, inRange, op == Scalar::Shl ? ir.CreateShl(a, low) : ir.CreateLShr(a, low),
                 llvm::Constant::getNullValue(a->getType()));
 }
 

@@ -10,7 +10,7 @@ constexpr double kLoopInstructions = 24;
 constexpr double kBarrierCycles = 80;
 /// The share of its quarter of a multiprocessor that a warp can keep busy alone.
 constexpr double kLoneWarpShare = 0.8;
-constexpr double kCacheLatencyCycles = 600;
+constexpr double kCacheLatencyCycles = 900;
 
 int warpCount(const ProductShape& shape) { return shape.warps.row * shape.warps.column; }
 
@@ -86,8 +86,11 @@ double ProductModel::cyclesPerTile(const ProductShape& shape, double blocks,
     issued += warps * vectorsPerThread(shape, i) * operands[i].instructions;
   }
 
+  // A tile is fetched over the time of one tile's products, and must be there some stages later.
   const bool allCopied = operands[0].isCopied && operands[1].isCopied;
-  const double latency = kCacheLatencyCycles / (allCopied ? shape.stages - 1 : 1);
+  const double latency =
+      allCopied ? (kCacheLatencyCycles + multiplies / rate / share) / (shape.stages - 1)
+                : kCacheLatencyCycles;
   return overlapped({together * multiplies / rate / share,
                      together * (readBytes + copiedBytes) / kLineBytes,
                      together * copiedBytes / port,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "ir/ranges.h"
 #include "sched/plan/machine.h"
@@ -23,11 +24,14 @@ constexpr double kBaseRegisters = 20;
 constexpr double kBaseInstructions = 16;
 constexpr double kLoopInstructions = 8;
 constexpr double kExchangeInstructions = 4;
+constexpr double kDivisionInstructions = 4;
 constexpr double kShuffleCycles = 30;
 constexpr double kBarrierCycles = 120;
 constexpr double kBlockStartCycles = 400;
 /// How often a multiprocessor can be given a new block.
 constexpr double kBlockIntervalCycles = 160;
+/// A block's room stays taken until its last warp ends, so large blocks leave more of it idle.
+constexpr double kBlocksInTurnover = 0.5;
 constexpr double kCyclesPerDependentInstruction = 2;
 /// How much may be read before a row is read again, for it to be still in the cache.
 constexpr double kCachedBytes = 16 << 20;
@@ -93,7 +97,8 @@ SweepModel::SweepModel(const tile::Body& body, std::span<const tile::Pass> passe
       traffic_(trafficOf(accesses, context)),
       passes_(static_cast<double>(passes.size())),
       loadChain_(longestLoadChain(body)) {
-  countWork(body, passes);
+  countPasses(body, passes);
+  countInstructions(body);
   const loop::Dependence dependence = body.dependence();
   for (const Access& access : accesses) {
     const tile::Store* store = access.load ? nullptr : &body.stores[streams_.size()];
@@ -122,7 +127,7 @@ SweepModel::SweepModel(const tile::Body& body, std::span<const tile::Pass> passe
   }
 }
 
-void SweepModel::countWork(const tile::Body& body, std::span<const tile::Pass> passes) {
+void SweepModel::countPasses(const tile::Body& body, std::span<const tile::Pass> passes) {
   const loop::Dependence dependence = body.dependence();
   const auto copies = [&](NodeId id) { return (dependence.of(id) & kLaneBit) != 0 ? lanes_ : 1; };
   passesOf_.resize(body.nodes.size());
@@ -142,20 +147,36 @@ void SweepModel::countWork(const tile::Body& body, std::span<const tile::Pass> p
     for (NodeId id = 0; id < std::ssize(used); ++id) passesOf_[id] += used[id] ? 1 : 0;
     reducingPasses_ += pass.reductions.empty() ? 0 : 1;
   }
+}
+
+void SweepModel::countInstructions(const tile::Body& body) {
+  const loop::Dependence dependence = body.dependence();
+  std::set<Atom> divisions;
   for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
     const loop::Node& node = body.nodes[id];
     if (node.kind == NodeKind::Reduce) {
       for (const NodeId operand : node.operands) {
-        stateRegisters_ += copies(id) * wordsOf(body.nodes[operand].type);
+        stateRegisters_ +=
+            (direction_ == Along::Rows ? lanes_ : 1) * wordsOf(body.nodes[operand].type);
       }
       const double cost = (lanes_ + 1) * (node.operands.size() == 1 ? 1 : 8);
       onceInstructions_.element += cost;
       loopedInstructions_.element += cost;
       continue;
     }
-    const double cost = instructionsFor(node) * copies(id) / body.widths[id];
-    onceInstructions_.at(dependence.of(id)) += cost;
-    loopedInstructions_.at(dependence.of(id)) += cost * std::max(1.0, passesOf_[id]);
+    const auto charge = [&](AxisSet dimensions, double each) {
+      const double cost = each * ((dimensions & kLaneBit) != 0 ? lanes_ : 1);
+      onceInstructions_.at(dimensions) += cost;
+      loopedInstructions_.at(dimensions) += cost * std::max(1.0, passesOf_[id]);
+    };
+    if (node.indices.empty()) charge(dependence.of(id), instructionsFor(node));
+    if (node.kind == NodeKind::Test || node.kind == NodeKind::Index) charge(dependence.of(id), 1);
+    for (const Index& index : node.indices) {
+      forEachAtom(index, [&](const Atom& atom) {
+        const bool isNew = !atom.isLeaf() && !atom.isUniform() && divisions.insert(atom).second;
+        if (isNew) charge(dependence.of(Index(atom)), kDivisionInstructions);
+      });
+    }
   }
 }
 
@@ -259,7 +280,8 @@ std::optional<double> SweepModel::seconds(const SweepShape& shape) const {
   const double life = latencyCycles(shape, grid);
   const double cycles =
       overlapped({warpsEach * instructions(shape, grid) / kWarpsIssuedPerCycle,
-                  warpsEach * lineCycles(shape, grid), std::max(1.0, blocksEach / resident) * life,
+                  warpsEach * lineCycles(shape, grid),
+                  std::max(1.0, blocksEach / (resident - kBlocksInTurnover)) * life,
                   blocksEach * kBlockIntervalCycles});
   const double busy =
       overlapped({cycles / rates.cyclesPerSecond, memorySeconds(shape, grid, resident)});

@@ -62,7 +62,8 @@ class SweepModel {
     double steps = 0;
   };
 
-  void countWork(const tile::Body& body, std::span<const tile::Pass> passes);
+  void countPasses(const tile::Body& body, std::span<const tile::Pass> passes);
+  void countInstructions(const tile::Body& body);
   int registers(const SweepShape& shape) const;
   int sharedBytes(const SweepShape& shape) const;
   double memorySeconds(const SweepShape& shape, const Grid& grid, double resident) const;

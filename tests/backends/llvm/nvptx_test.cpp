@@ -101,6 +101,12 @@ TEST(Nvptx, FloatsRoundAsWritten) {
   EXPECT_THAT(ptx, Not(ContainsRegex("fma|ftz|approx")));
 }
 
+TEST(Nvptx, AShiftTestsAllTheBitsOfItsCount) {
+  const std::string ptx =
+      ptxOf(kernelOf(Type::I64, [](Value a, Value b, Value) { return a << b; }));
+  EXPECT_THAT(ptx, ContainsRegex("setp.(lt|gt).u64"));
+}
+
 TEST(Nvptx, AConstantTooLargeForTheAddressFieldIsAdded) {
   Builder builder({.name = "k", .threads = 32});
   const thread::MemoryId x = builder.addMemory({.name = "x", .written = true});
