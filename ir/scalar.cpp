@@ -50,6 +50,7 @@ constexpr std::array kScalars = {
     row(Scalar::Xor, "xor", "^", 2, kBits, 1),
     row(Scalar::Shl, "shl", "<<", 2, kIntegers, 1),
     row(Scalar::Shr, "shr", ">>", 2, kIntegers, 1),
+    row(Scalar::Philox, "philox", "", 2, kIntegers, 60),
     row(Scalar::Div, "div", "/", 2, kFloats, 10),
     row(Scalar::Fma, "fma", "", 3, kFloats, 1),
     row(Scalar::CopySign, "copysign", "", 2, kFloats, 1),
@@ -110,6 +111,7 @@ std::span<const ScalarInfo> allScalars() { return kScalars; }
 
 bool accepts(Scalar op, Type operand) {
   const ScalarInfo& info = infoOf(op);
+  if (op == Scalar::Philox) return operand == Type::I64;
   if (operand == Type::Bool) return info.takesBool;
   return isFloat(operand) ? info.takesFloats : info.takesIntegers;
 }
@@ -124,6 +126,7 @@ bool isPrimitive(Scalar op, Type operand) {
     case Scalar::Mod:
     case Scalar::Pow:
     case Scalar::NextAfter:
+    case Scalar::Philox:
       return false;
     case Scalar::Rem:
       return !isFloat(operand);

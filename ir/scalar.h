@@ -45,6 +45,10 @@ enum class Scalar : std::uint8_t {
   Xor,
   Shl,
   Shr,
+  /// (`i64` key, `i64` counter): the first two words of Philox4x32-10, the first as the low half.
+  /// The
+  /// counter's upper two words are 0.
+  Philox,
 
   // Floats.
   Div,

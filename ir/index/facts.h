@@ -10,7 +10,7 @@ namespace gpucg {
 
 /// What is known about the atoms of index expressions, and what follows from it.
 ///
-/// Every size is at least 0. A "no" from any question means "not proved".
+/// Every size is at least 0, unless it is signed. A "no" from any question means "not proved".
 class Facts {
  public:
   /// `0 <= leaf < extent`. An extent may use only leaves that were given their range earlier.

@@ -52,13 +52,17 @@ struct Atom::Data {
   Index left = {};
   Index right = {};
   bool uniform = false;
+  bool isSigned = false;
   std::size_t hash = 0;
 };
 
-Atom::Atom(AtomKind kind, std::string name) {
+Atom::Atom(AtomKind kind, std::string name, bool isSigned) {
   const std::size_t hash = mixHash(static_cast<std::size_t>(kind), std::hash<std::string>{}(name));
-  data_ = std::make_shared<const Data>(
-      Data{.kind = kind, .name = std::move(name), .uniform = kind == AtomKind::Size, .hash = hash});
+  data_ = std::make_shared<const Data>(Data{.kind = kind,
+                                            .name = std::move(name),
+                                            .uniform = kind == AtomKind::Size,
+                                            .isSigned = isSigned,
+                                            .hash = hash});
 }
 
 Atom::Atom(int node)
@@ -82,6 +86,7 @@ int Atom::node() const { return data_->node; }
 const Index& Atom::left() const { return data_->left; }
 const Index& Atom::right() const { return data_->right; }
 bool Atom::isUniform() const { return data_->uniform; }
+bool Atom::isSigned() const { return data_->isSigned; }
 std::size_t Atom::hash() const { return data_->hash; }
 
 bool Atom::operator==(const Atom& other) const {

@@ -27,7 +27,7 @@ enum class AtomKind : std::uint8_t {
 /// A factor of an index expression: anything that is not a constant, a sum or a product.
 class Atom {
  public:
-  Atom(AtomKind kind, std::string name);
+  Atom(AtomKind kind, std::string name, bool isSigned = false);
   explicit Atom(int node);
   Atom(AtomKind kind, Index left, Index right);
 
@@ -39,6 +39,8 @@ class Atom {
   const Index& right() const;
 
   bool isUniform() const;
+  /// Whether it is a size symbol that may be negative.
+  bool isSigned() const;
   std::size_t hash() const;
 
   bool operator==(const Atom& other) const;
@@ -69,6 +71,10 @@ class Index {
   Index(std::vector<Term> terms, std::int64_t offset);
 
   static Index size(std::string name) { return Index(Atom(AtomKind::Size, std::move(name))); }
+  /// A symbol of either sign, such as a scalar input. A name has one kind wherever it is used.
+  static Index signedSize(std::string name) {
+    return Index(Atom(AtomKind::Size, std::move(name), true));
+  }
   static Index variable(std::string name) {
     return Index(Atom(AtomKind::Variable, std::move(name)));
   }

@@ -50,6 +50,7 @@ class Facts::Prover {
   bool isEvident(const Atom& atom) const {
     switch (atom.kind()) {
       case AtomKind::Size:
+        return !atom.isSigned();
       case AtomKind::Mod:
         return true;
       case AtomKind::FloorDiv:

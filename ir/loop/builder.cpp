@@ -5,22 +5,23 @@
 #include "ir/hash.h"
 #include "ir/index/simplify.h"
 #include "ir/loop/dependence.h"
-#include "ir/ranges.h"
 
 namespace gpucg::loop {
 namespace {
+
+Index translate(const Index& index, const std::vector<NodeId>& renamed, const VariableMap& axes) {
+  return substitute(index, [&](const Atom& leaf) -> std::optional<Index> {
+    if (leaf.kind() == AtomKind::Loaded) return Index::loaded(renamed[leaf.node()]);
+    const auto found = leaf.kind() == AtomKind::Variable ? axes.find(leaf.name()) : axes.end();
+    return found == axes.end() ? std::nullopt : std::optional(found->second);
+  });
+}
 
 /// `node` with each use replaced by its entry in `renamed`, and its variables by `axes`.
 Node translate(Node node, const std::vector<NodeId>& renamed, const VariableMap& axes) {
   for (NodeId& operand : node.operands) operand = renamed[operand];
   if (node.guard) node.guard = renamed[*node.guard];
-  for (Index& index : node.indices) {
-    index = substitute(index, [&](const Atom& leaf) -> std::optional<Index> {
-      if (leaf.kind() == AtomKind::Loaded) return Index::loaded(renamed[leaf.node()]);
-      const auto found = leaf.kind() == AtomKind::Variable ? axes.find(leaf.name()) : axes.end();
-      return found == axes.end() ? std::nullopt : std::optional(found->second);
-    });
-  }
+  for (Index& index : node.indices) index = translate(index, renamed, axes);
   return node;
 }
 
@@ -204,9 +205,16 @@ Nest NestBuilder::finish() && {
   return std::move(nest_);
 }
 
+void renameRoots(Nest& nest, const std::vector<NodeId>& renamed) {
+  for (Store& store : nest.stores) {
+    store.value = renamed[store.value];
+    for (Index& subscript : store.subscripts) subscript = translate(subscript, renamed, {});
+  }
+  if (nest.update && nest.update->guard) nest.update->guard = renamed[*nest.update->guard];
+}
+
 void removeDeadNodes(Nest& nest) {
-  const std::vector<bool> live =
-      reachableFrom(nest.nodes, mapped(nest.stores, &Store::value), true);
+  const std::vector<bool> live = reachableFrom(nest.nodes, rootsOf(nest), true);
   if (std::ranges::count(live, false) == 0) return;
   std::vector<NodeId> renamed(nest.nodes.size());
   std::vector<Node> kept;
@@ -216,14 +224,14 @@ void removeDeadNodes(Nest& nest) {
     kept.push_back(translate(std::move(nest.nodes[id]), renamed, {}));
   }
   nest.nodes = std::move(kept);
-  for (Store& store : nest.stores) store.value = renamed[store.value];
+  renameRoots(nest, renamed);
 }
 
 void insertAfter(Nest& nest, NodeId place, Node inserted) {
   std::vector<NodeId> renamed(nest.nodes.size());
   for (NodeId id = 0; id < std::ssize(renamed); ++id) renamed[id] = id < place ? id : id + 1;
   for (Node& node : nest.nodes) node = translate(std::move(node), renamed, {});
-  for (Store& store : nest.stores) store.value = renamed[store.value];
+  renameRoots(nest, renamed);
   nest.nodes.insert(nest.nodes.begin() + place + 1, std::move(inserted));
 }
 

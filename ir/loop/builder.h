@@ -37,6 +37,8 @@ class NestBuilder {
 
   void store(BufferId buffer, std::vector<Index> subscripts, NodeId value);
 
+  void setUpdate(Update update) { nest_.update = update; }
+
   /// Given a load that is about to be copied, with its subscripts and guard already translated,
   /// gives a node to use in its place.
   using LoadRewrite = std::function<std::optional<NodeId>(const Node&)>;
@@ -62,6 +64,9 @@ class NestBuilder {
   Facts facts_;
   std::unordered_map<Node, NodeId, NodeHash> known_;
 };
+
+/// Points the stores, and an update's guard, at the nodes' new ids.
+void renameRoots(Nest& nest, const std::vector<NodeId>& renamed);
 
 /// Removes the nodes that no store needs.
 void removeDeadNodes(Nest& nest);

@@ -5,22 +5,37 @@
 #include "ir/ranges.h"
 
 namespace gpucg::loop {
+namespace {
+
+void addLoaded(std::span<const Index> indices, std::vector<NodeId>& nodes) {
+  for (const Index& index : indices) {
+    if (index.isUniform()) continue;
+    forEachAtom(index, [&](const Atom& atom) {
+      if (atom.kind() == AtomKind::Loaded) nodes.push_back(atom.node());
+    });
+  }
+}
+
+}  // namespace
 
 std::string_view nameOf(Reducer reducer) {
-  constexpr std::array kNames = {"sum", "prod", "any", "all", "max", "min", "argmax", "argmin"};
+  constexpr std::array kNames = {"sum", "prod",   "any",    "all",      "max",
+                                 "min", "argmax", "argmin", "logsumexp"};
   return kNames.at(static_cast<std::size_t>(reducer));
 }
 
 std::vector<NodeId> usesOf(const Node& node) {
   std::vector<NodeId> uses = node.operands;
   if (node.guard) uses.push_back(*node.guard);
-  for (const Index& index : node.indices) {
-    if (index.isUniform()) continue;
-    forEachAtom(index, [&](const Atom& atom) {
-      if (atom.kind() == AtomKind::Loaded) uses.push_back(atom.node());
-    });
-  }
+  addLoaded(node.indices, uses);
   return uses;
+}
+
+std::vector<NodeId> rootsOf(const Nest& nest) {
+  std::vector<NodeId> roots = mapped(nest.stores, &Store::value);
+  for (const Store& store : nest.stores) addLoaded(store.subscripts, roots);
+  if (nest.update && nest.update->guard) roots.push_back(*nest.update->guard);
+  return roots;
 }
 
 Facts factsOf(const Module& module) {

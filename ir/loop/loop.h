@@ -1,12 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "ir/buffer.h"
+#include "ir/formula.h"
 #include "ir/index/facts.h"
 #include "ir/index/index.h"
 #include "ir/number.h"
@@ -27,7 +30,8 @@ struct Axis {
 
 /// Over no elements each gives its identity; lowering requires that the last four have some.
 /// `Max` and `Min` pass NaN on. `ArgMax` and `ArgMin` pick the first NaN, else the first of equals.
-enum class Reducer : std::uint8_t { Sum, Prod, Any, All, Max, Min, ArgMax, ArgMin };
+/// `LogSumExp` is only for scans.
+enum class Reducer : std::uint8_t { Sum, Prod, Any, All, Max, Min, ArgMax, ArgMin, LogSumExp };
 
 std::string_view nameOf(Reducer reducer);
 
@@ -44,6 +48,13 @@ enum class NodeKind : std::uint8_t {
   /// `reducer` of `operands[0]` over all the nest's reduced axes, in the operand's type. `ArgMax`
   /// and `ArgMin` instead give `operands[1]`, an `i64` position, at the element that they pick.
   Reduce,
+  /// The same over the nest's one reduced axis, up to and with the present element. A `Sum` may
+  /// have `operands[1]`, a sorted `i64` key, and then starts again wherever that changes.
+  Scan,
+  /// The `i64` position along the nest's one reduced axis of the element that would stand here,
+  /// were `operands[0]` stably sorted: ascending if `reducer` is `Min`, else descending. NaN is the
+  /// largest value, and the zeros are equal. It is all that its nest stores.
+  Sort,
 };
 
 /// One value of a nest. Every node is evaluated, whichever side a `Select` picks: what must not
@@ -73,15 +84,29 @@ struct Node {
 };
 
 /// Writes each element of `buffer` once: over the nest's axes, and also over its reduced axes if
-/// the subscripts use them.
+/// the subscripts use them. In a nest that updates, it writes only some.
 struct Store {
   BufferId buffer = 0;
   std::vector<Index> subscripts;
   NodeId value = 0;
 };
 
+/// Makes a nest's one store change a copy of `base`, which has the type and sizes of the store's
+/// buffer. The nest has no reduced axes, and the subscripts are any indices, loaded ones too.
+struct Update {
+  BufferId base = 0;
+  /// Where it is false nothing is written, and the subscripts may be out of bounds.
+  std::optional<NodeId> guard = {};
+  /// `Sum`, `Prod`, `Max` or `Min` with the element's present value, in any order, for types of 32
+  /// or 64 bits. Without one, the value replaces it.
+  std::optional<Reducer> combines = {};
+  /// Whether two points may write one element. If they replace it, either may win.
+  bool mayCollide = true;
+};
+
 /// Loops around a DAG. Lowering makes one nest per tensor, with one store whose subscripts are the
-/// axes in order and, if it has reduced axes, one `Reduce` node. Fusion makes one per kernel.
+/// axes in order and, if it has reduced axes, one `Reduce` node. With a `Scan` or a `Sort` in its
+/// place, the reduced axis is among the subscripts, anywhere. Fusion makes one nest per kernel.
 struct Nest {
   std::vector<Axis> axes;
   std::vector<Axis> reduced;
@@ -90,22 +115,91 @@ struct Nest {
   /// The operators that it computes, such as `rms_norm`. Views leave no entry.
   std::vector<std::string> operators;
   Location location;
+  std::optional<Update> update;
 };
 
-struct Module {
-  std::string name;
-  std::vector<Buffer> buffers;    ///< Inputs come first, in order.
-  std::vector<BufferId> outputs;  ///< Distinct, and none is an input.
-  std::vector<Nest> nests;        ///< Each after those whose buffers it reads.
+struct Control;
 
-  std::vector<Condition> assumptions;     ///< Facts about sizes. Each is also a requirement.
-  std::vector<Requirement> requirements;  ///< Checked in order, before any nest runs.
+/// What the host does with the symbols that it knows so far: the formulas, then the requirements.
+struct Preamble {
+  std::vector<Formula> formulas;
+  std::vector<Requirement> requirements;
+};
+
+/// Nests in order, with controls between them. They may read what enclosing blocks have stored.
+struct Block : Preamble {
+  std::vector<Nest> nests;  ///< Each after those whose buffers it reads.
+  std::vector<Control> controls;
+};
+
+/// The host waits for the one element of `source`, and knows it as `symbol` to the end of the
+/// block.
+struct Fetch {
+  BufferId source = 0;
+  std::string symbol;  ///< An integer or a bool as it is; a float as the bits of an `f64`.
+  Preamble then;
+};
+
+/// Gives `to` the elements of `from`, which has its type and sizes. Both are row-major and neither
+/// is an input. `from` was stored in the block that hands it over, and is not used again.
+struct Handover {
+  BufferId to = 0;
+  BufferId from = 0;
+};
+
+/// Runs one side, and hands over its results. Both sides have the same receivers.
+struct Branch {
+  struct Side {
+    Block block;
+    std::vector<Handover> results;
+  };
+
+  Condition condition;  ///< Uniform. It picks the first side.
+  std::array<Side, 2> sides;
+};
+
+/// After `initial`, runs `test`, and while `condition` then holds, `body` and `next`. Both lists
+/// have the same receivers, which keep their last values. The body does not see the test's buffers.
+struct Repeat {
+  std::vector<Handover> initial;
+  std::string counter;  ///< A symbol that counts the finished rounds.
+  Block test;
+  Condition condition;  ///< Uniform. It may use what `test` fetched.
+  Block body;
+  std::vector<Handover> next;
+};
+
+struct Control {
+  std::size_t place = 0;  ///< How many of the block's nests come before it.
+  std::variant<Fetch, Branch, Repeat> kind;
+  Location location;
+};
+
+/// After a call, `input` holds the elements of `value`, a temporary of its type and sizes. Until
+/// then, nests read its first elements.
+struct Mutation {
+  BufferId input = 0;
+  BufferId value = 0;
+};
+
+struct Module : Block {
+  std::string name;
+  std::vector<Buffer> buffers;  ///< Inputs come first, in order.
+  std::vector<ScalarInput> scalars;
+  /// Distinct, and none is an input. Their strides may be any that keep their elements apart.
+  std::vector<BufferId> outputs;
+  std::vector<Mutation> mutations;
+
+  std::vector<Condition> assumptions;  ///< Facts about sizes. Each is also one of its requirements.
   std::vector<Failure> failures;
   SizeValues hints;
 };
 
 /// The nodes that `node` uses: its operands, its guard, and loaded values in its indices.
 std::vector<NodeId> usesOf(const Node& node);
+
+/// The nodes that its stores use: values, loaded values in subscripts, and an update's guard.
+std::vector<NodeId> rootsOf(const Nest& nest);
 
 /// The module's assumptions.
 Facts factsOf(const Module& module);
