@@ -1,11 +1,14 @@
 #include "ir/loop/printer.h"
 
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <string_view>
 #include <vector>
 
 #include <fmt/format.h>
+
+#include "ir/loop/steps.h"
 
 namespace gpucg::loop {
 namespace {
@@ -91,6 +94,10 @@ std::string declarationOf(const Buffer& buffer) {
   return text;
 }
 
+bool combines(const Node& node) {
+  return node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan;
+}
+
 class NestPrinter {
  public:
   NestPrinter(const Module& module, const Nest& nest, std::string_view indent)
@@ -104,6 +111,7 @@ class NestPrinter {
       ++uses_[store.value];
       countLoadedValues(store.subscripts);
     }
+    if (nest.update && nest.update->guard) ++uses_[*nest.update->guard];
   }
 
   std::string print() && {
@@ -116,10 +124,7 @@ class NestPrinter {
       printLine(fmt::format("  {} = {}", name, texts_[id].text));
       texts_[id] = {name};
     }
-    for (const Store& store : nest_.stores) {
-      printLine(fmt::format("  {} = {}", elementOf(store.buffer, store.subscripts),
-                            texts_[store.value].text));
-    }
+    for (const Store& store : nest_.stores) printLine("  " + assignmentOf(store));
     printLine("}");
     return std::move(out_);
   }
@@ -140,7 +145,18 @@ class NestPrinter {
     if (!nest_.operators.empty()) printLine(fmt::format("# {}", fmt::join(nest_.operators, ", ")));
     std::string heading = nest_.axes.empty() ? "once" : "for " + listOfAxes(nest_.axes);
     if (!nest_.reduced.empty()) heading += " reducing " + listOfAxes(nest_.reduced);
+    if (nest_.update) {
+      heading += " updating a copy of " + module_.buffers[nest_.update->base].name;
+      if (!nest_.update->mayCollide) heading += " without collisions";
+    }
     printLine(heading + " {");
+  }
+
+  std::string assignmentOf(const Store& store) const {
+    const Update update = nest_.update.value_or(Update{});
+    return fmt::format("{} {}= {}{}", elementOf(store.buffer, store.subscripts),
+                       update.combines ? nameOf(*update.combines) : "", texts_[store.value].text,
+                       update.guard ? " where " + texts_[*update.guard].text : "");
   }
 
   const Store* storeOf(NodeId id) const {
@@ -157,7 +173,7 @@ class NestPrinter {
     if (node.kind == NodeKind::Index && texts_[id].binding == Binding::Primary) return false;
     if (uses_[id] > 1) return true;
     if (storeOf(id) != nullptr) return false;
-    return node.kind == NodeKind::Reduce || node.kind == NodeKind::Check ||
+    return combines(node) || node.kind == NodeKind::Check ||
            texts_[id].text.size() > kLongestInline;
   }
 
@@ -166,7 +182,7 @@ class NestPrinter {
     const Node& node = nest_.nodes[id];
     if (const Store* store = storeOf(id)) return module_.buffers[store->buffer].name;
     if (node.kind == NodeKind::Load) return module_.buffers[node.buffer].name;
-    if (node.kind == NodeKind::Reduce) return nameOf(node.reducer);
+    if (combines(node)) return nameOf(node.reducer);
     return node.kind == NodeKind::Check ? "checked" : "";
   }
 
@@ -198,6 +214,12 @@ class NestPrinter {
     return {text + " if " + texts_[*node.guard].within(Binding::Or), Binding::Conditional};
   }
 
+  Text alongReduced(std::string_view function, const Node& node) const {
+    return {fmt::format("{}[{}]({})", function,
+                        listOf(nest_.reduced, [](const Axis& axis) { return axis.name; }),
+                        argumentsOf(node))};
+  }
+
   Text expressionOf(const Node& node) const {
     switch (node.kind) {
       case NodeKind::Constant: {
@@ -220,9 +242,11 @@ class NestPrinter {
         return guarded(node, fmt::format("check({}, \"{}\")", argumentsOf(node),
                                          module_.failures[node.failure].message));
       case NodeKind::Reduce:
-        return {fmt::format("{}[{}]({})", nameOf(node.reducer),
-                            listOf(nest_.reduced, [](const Axis& axis) { return axis.name; }),
-                            argumentsOf(node))};
+        return alongReduced(nameOf(node.reducer), node);
+      case NodeKind::Scan:
+        return alongReduced(fmt::format("scan_{}", nameOf(node.reducer)), node);
+      case NodeKind::Sort:
+        return alongReduced(node.reducer == Reducer::Min ? "ascending" : "descending", node);
     }
     internalError("a node of unknown kind");
   }
@@ -266,42 +290,137 @@ std::string signatureOf(const Module& module) {
   for (const Buffer& buffer : module.buffers) {
     if (buffer.role == BufferRole::Input) inputs.push_back(declarationOf(buffer));
   }
+  for (const ScalarInput& scalar : module.scalars) {
+    inputs.push_back(fmt::format("{}: {}", scalar.symbol, isFloat(scalar.type) ? "float" : "int"));
+  }
   const auto declare = [&](BufferId id) { return declarationOf(module.buffers[id]); };
   return fmt::format("loops {}({}) -> ({})", module.name, fmt::join(inputs, ", "),
                      listOf(module.outputs, declare));
 }
 
-std::string preambleOf(const Module& module) {
-  std::string text;
-  for (const Condition& fact : module.assumptions) text += "  assume " + toString(fact) + "\n";
-  for (const Requirement& requirement : module.requirements) {
-    std::vector<std::string> choices;
-    choices.reserve(requirement.anyOf.size());
-    for (const Condition& condition : requirement.anyOf) choices.push_back(toString(condition));
-    if (choices.empty()) choices.emplace_back("false");
-    text += fmt::format("  require {}, \"{}\"\n", fmt::join(choices, " or "), requirement.message);
+std::string definitionOf(const Formula& formula) {
+  std::vector<std::string> operands;
+  for (const Index& operand : formula.operands) {
+    const bool isChoice = formula.op == Scalar::Select && operands.empty();
+    const std::optional<std::int64_t> bits = operand.asConstant();
+    operands.push_back(bits && isFloat(formula.operandType) && !isChoice
+                           ? toString(Number::ofReal(Type::F64, std::bit_cast<double>(*bits)))
+                           : toString(operand));
   }
-  if (module.hints.empty()) return text;
-  const auto describe = [](const auto& hint) {
-    return fmt::format("{} = {}", hint.first, hint.second);
-  };
-  return text + "  hint " + listOf(module.hints, describe) + "\n";
+  return fmt::format("{}: {} = {}({})", formula.symbol, nameOf(formula.type),
+                     infoOf(formula.op).name, fmt::join(operands, ", "));
 }
+
+class ModulePrinter {
+ public:
+  explicit ModulePrinter(const Module& module) : module_(module) {}
+
+  std::string print() && {
+    open(signatureOf(module_));
+    for (const Condition& fact : module_.assumptions) printLine("assume " + toString(fact));
+    printPreamble(module_);
+    const auto describe = [](const auto& hint) {
+      return fmt::format("{} = {}", hint.first, hint.second);
+    };
+    if (!module_.hints.empty()) printLine("hint " + listOf(module_.hints, describe));
+    printSteps(module_);
+    if (!module_.mutations.empty()) separate();
+    for (const auto& [input, value] : module_.mutations) {
+      printLine(fmt::format("update {} = {}", nameAt(input), nameAt(value)));
+    }
+    close();
+    return std::move(out_);
+  }
+
+ private:
+  const std::string& nameAt(BufferId id) const { return module_.buffers[id].name; }
+
+  void printLine(std::string_view line) { out_ += fmt::format("{}{}\n", indent_, line); }
+
+  void separate() {
+    if (!out_.ends_with("{\n")) out_ += "\n";
+  }
+
+  void open(const std::string& heading) {
+    printLine(heading + " {");
+    indent_ += "  ";
+  }
+
+  void close() {
+    indent_.resize(indent_.size() - 2);
+    printLine("}");
+  }
+
+  void declare(BufferId id) {
+    const Buffer& buffer = module_.buffers[id];
+    if (buffer.role == BufferRole::Temporary) printLine(declarationOf(buffer));
+  }
+
+  void printPreamble(const Preamble& preamble) {
+    for (const Formula& formula : preamble.formulas) printLine(definitionOf(formula));
+    for (const Requirement& requirement : preamble.requirements) {
+      std::vector<std::string> choices;
+      choices.reserve(requirement.anyOf.size());
+      for (const Condition& condition : requirement.anyOf) choices.push_back(toString(condition));
+      if (choices.empty()) choices.emplace_back("false");
+      printLine(fmt::format("require {}, \"{}\"", fmt::join(choices, " or "), requirement.message));
+    }
+  }
+
+  void printSteps(const Block& block) {
+    forEachStep(block, [&](const auto& step) {
+      separate();
+      printStep(step);
+    });
+  }
+
+  void printHandovers(std::span<const Handover> handovers) {
+    for (const auto& [to, from] : handovers) {
+      printLine(fmt::format("{} <- {}", nameAt(to), nameAt(from)));
+    }
+  }
+
+  void printBlock(const std::string& heading, const Block& block,
+                  std::span<const Handover> results) {
+    open(heading);
+    printPreamble(block);
+    printSteps(block);
+    printHandovers(results);
+    close();
+  }
+
+  void printStep(const Nest& nest) {
+    for (const Store& store : nest.stores) declare(store.buffer);
+    out_ += NestPrinter(module_, nest, indent_).print();
+  }
+
+  void printStep(const Fetch& fetch) {
+    printLine(fmt::format("{} = fetch({})", fetch.symbol, nameAt(fetch.source)));
+    printPreamble(fetch.then);
+  }
+
+  void printStep(const Branch& branch) {
+    const auto& [first, second] = branch.sides;
+    for (const Handover& result : first.results) declare(result.to);
+    printBlock("if " + toString(branch.condition), first.block, first.results);
+    printBlock("else", second.block, second.results);
+  }
+
+  void printStep(const Repeat& repeat) {
+    for (const Handover& handover : repeat.initial) declare(handover.to);
+    printHandovers(repeat.initial);
+    printBlock("repeat counting " + repeat.counter, repeat.test, {});
+    printBlock("while " + toString(repeat.condition), repeat.body, repeat.next);
+  }
+
+  const Module& module_;
+  std::string indent_;
+  std::string out_;
+};
 
 }  // namespace
 
-std::string toString(const Module& module) {
-  std::string body = preambleOf(module);
-  for (const Nest& nest : module.nests) {
-    if (!body.empty()) body += "\n";
-    for (const Store& store : nest.stores) {
-      const Buffer& buffer = module.buffers[store.buffer];
-      if (buffer.role == BufferRole::Temporary) body += "  " + declarationOf(buffer) + "\n";
-    }
-    body += NestPrinter(module, nest, "  ").print();
-  }
-  return signatureOf(module) + " {\n" + body + "}\n";
-}
+std::string toString(const Module& module) { return ModulePrinter(module).print(); }
 
 std::string toString(const Module& module, const Nest& nest) {
   return NestPrinter(module, nest, "").print();

@@ -1,10 +1,14 @@
 #include "ir/loop/verifier.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
+
+#include "ir/loop/inspector.h"
+#include "ir/loop/steps.h"
+#include "ir/ranges.h"
 
 namespace gpucg::loop {
 namespace {
@@ -13,257 +17,258 @@ bool allUniform(std::span<const Index> indices) {
   return std::ranges::all_of(indices, &Index::isUniform);
 }
 
-bool hasAxis(std::span<const Axis> axes, const std::string& name) {
-  return std::ranges::find(axes, name, &Axis::name) != axes.end();
+bool isHostType(Type type) { return type == Type::I64 || type == Type::F64; }
+
+bool mayBeRowMajor(const Buffer& buffer) {
+  const std::vector<Index> strides = contiguousStrides(buffer.sizes);
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    if (buffer.sizes[i] != 1 && !mayBeEqual(buffer.strides[i], strides[i])) return false;
+  }
+  return true;
 }
 
-class Verifier {
+std::set<BufferId> receiversOf(std::span<const Handover> handovers) {
+  std::set<BufferId> receivers;
+  for (const Handover& handover : handovers) receivers.insert(handover.to);
+  return receivers;
+}
+
+class Verifier : Inspector {
  public:
-  explicit Verifier(const Module& module) : module_(module), ready_(module.buffers.size()) {}
+  explicit Verifier(const Module& module) : Inspector(module), states_(module.buffers.size()) {}
 
   void run() {
     verifyBuffers();
-    verifyConditions();
-    for (std::size_t i = 0; i < module_.nests.size(); ++i) verifyNest(module_.nests[i], i);
+    for (const Condition& fact : module().assumptions) {
+      expect(fact.value.isUniform(), "the assumption {} is not uniform", toString(fact));
+    }
+    scopes_.emplace_back();
+    for (const ScalarInput& scalar : module().scalars) {
+      expect(isHostType(scalar.type), "the scalar {} is {}", scalar.symbol, nameOf(scalar.type));
+      define(scalar.symbol);
+    }
+    verifyBlock(module());
+    moveTo("");
     verifyOutputs();
+    verifyMutations();
   }
 
  private:
-  template <class... Args>
-  void expect(bool holds, fmt::format_string<Args...> text, Args&&... args) const {
-    if (holds) return;
-    internalError("invalid loops in {}{}: {}", module_.name, place_,
-                  fmt::format(text, std::forward<Args>(args)...));
-  }
+  /// A buffer is gone once it is handed over, or its block has ended.
+  enum class State : std::uint8_t { Unstored, Ready, Gone };
 
-  const Buffer& bufferAt(BufferId id) const {
-    expect(id >= 0 && id < std::ssize(module_.buffers), "there is no buffer {}", id);
-    return module_.buffers[id];
-  }
+  /// What a block has stored and defined so far.
+  struct Scope {
+    std::vector<BufferId> buffers;
+    std::vector<std::string> symbols;
+  };
 
   void verifyBuffers() {
     std::set<std::string> names;
-    for (std::size_t i = 0; i < module_.buffers.size(); ++i) {
-      const Buffer& buffer = module_.buffers[i];
+    for (std::size_t i = 0; i < module().buffers.size(); ++i) {
+      const Buffer& buffer = module().buffers[i];
       expect(names.insert(buffer.name).second, "two buffers are named {}", buffer.name);
       expect(buffer.sizes.size() == buffer.strides.size(), "{} has {} sizes but {} strides",
              buffer.name, buffer.sizes.size(), buffer.strides.size());
       expect(allUniform(buffer.sizes) && allUniform(buffer.strides),
              "the layout of {} is not uniform", buffer.name);
-      ready_[i] = buffer.role == BufferRole::Input;
-      expect(i == 0 || !ready_[i] || ready_[i - 1], "the input {} follows other buffers",
+      if (buffer.role != BufferRole::Input) continue;
+      expect(i == 0 || states_[i - 1] == State::Ready, "the input {} follows other buffers",
              buffer.name);
-    }
-  }
-
-  void verifyConditions() const {
-    for (const Condition& fact : module_.assumptions) {
-      expect(fact.value.isUniform(), "the assumption {} is not uniform", toString(fact));
-    }
-    for (const Requirement& requirement : module_.requirements) {
-      for (const Condition& condition : requirement.anyOf) {
-        expect(condition.value.isUniform(), "the requirement {} is not uniform",
-               toString(condition));
-      }
+      states_[i] = State::Ready;
     }
   }
 
   void verifyOutputs() {
-    place_.clear();
     std::set<BufferId> listed;
-    for (const BufferId id : module_.outputs) {
+    for (const BufferId id : module().outputs) {
       const Buffer& buffer = bufferAt(id);
       expect(buffer.role == BufferRole::Output, "{} lacks the role of an output", buffer.name);
       expect(listed.insert(id).second, "the output {} is listed twice", buffer.name);
-      expect(ready_[id], "the output {} is never stored", buffer.name);
+      expect(states_[id] != State::Unstored, "the output {} is never stored", buffer.name);
+      read(id);
     }
-    for (BufferId id = 0; id < std::ssize(module_.buffers); ++id) {
-      expect(module_.buffers[id].role != BufferRole::Output || listed.contains(id),
-             "the output {} is not listed", module_.buffers[id].name);
-    }
-  }
-
-  void verifyNest(const Nest& nest, std::size_t number) {
-    nest_ = &nest;
-    varies_.clear();
-    place_ = fmt::format(", nest {}", number);
-    expect(!nest.stores.empty(), "it stores nothing");
-    const std::string nestPlace = ", the nest of " + bufferAt(nest.stores.front().buffer).name;
-    place_ = nestPlace;
-    verifyAxes();
-    for (const Node& node : nest.nodes) {
-      place_ = fmt::format("{}, node {}", nestPlace, varies_.size());
-      const bool varies = verifyUses(node);
-      verifyNode(node);
-      varies_.push_back(varies && node.kind != NodeKind::Reduce);
-    }
-    place_ = nestPlace;
-    for (const Store& store : nest.stores) verifyStore(store);
-  }
-
-  void verifyAxes() const {
-    std::set<std::string> names;
-    for (const auto* axes : {&nest_->axes, &nest_->reduced}) {
-      for (const Axis& axis : *axes) {
-        expect(names.insert(axis.name).second, "two axes are named {}", axis.name);
-        expect(axis.extent.isUniform(), "the extent of {} is not uniform", axis.name);
-        expect(axis.extent.asConstant().value_or(0) >= 0, "the extent of {} is negative",
-               axis.name);
-      }
+    for (BufferId id = 0; id < std::ssize(module().buffers); ++id) {
+      expect(bufferAt(id).role != BufferRole::Output || listed.contains(id),
+             "the output {} is not listed", bufferAt(id).name);
     }
   }
 
-  Type typeOf(NodeId id) const {
-    expect(id >= 0 && id < std::ssize(varies_), "node {} does not come before its use", id);
-    return nest_->nodes[id].type;
-  }
-
-  void expectType(std::string_view what, Type actual, Type wanted) const {
-    expect(actual == wanted, "{} is {}, not {}", what, nameOf(actual), nameOf(wanted));
-  }
-
-  /// Returns whether any of them varies along the reduced axes.
-  bool verifyIndices(std::span<const Index> indices) const {
-    bool varies = false;
-    for (const Index& index : indices) {
-      forEachAtom(index, [&](const Atom& atom) {
-        if (atom.kind() == AtomKind::Loaded) {
-          expectType("a value in an index", typeOf(atom.node()), Type::I64);
-          varies = varies || varies_[atom.node()];
-        } else if (atom.kind() == AtomKind::Variable) {
-          const bool isReduced = hasAxis(nest_->reduced, atom.name());
-          expect(isReduced || hasAxis(nest_->axes, atom.name()), "{} is not an axis", atom.name());
-          varies = varies || isReduced;
-        } else if (atom.kind() == AtomKind::FloorDiv || atom.kind() == AtomKind::Mod) {
-          expect(atom.right().isUniform(), "the divisor {} is not uniform", toString(atom.right()));
-        }
-      });
-    }
-    return varies;
-  }
-
-  /// Returns whether anything that the node uses varies along the reduced axes.
-  bool verifyUses(const Node& node) const {
-    bool varies = verifyIndices(node.indices);
-    for (const NodeId operand : node.operands) {
-      typeOf(operand);
-      varies = varies || varies_[operand];
-    }
-    if (!node.guard) return varies;
-    expect(node.kind == NodeKind::Load || node.kind == NodeKind::Check,
-           "only loads and checks have guards");
-    expectType("the guard", typeOf(*node.guard), Type::Bool);
-    return varies || varies_[*node.guard];
-  }
-
-  void expectShape(const Node& node, std::size_t operands, std::size_t indices) const {
-    expect(node.operands.size() == operands, "it has {} operands, not {}", node.operands.size(),
-           operands);
-    expect(node.indices.size() == indices, "it has {} indices, not {}", node.indices.size(),
-           indices);
-  }
-
-  void verifyNode(const Node& node) const {
-    const bool applies = node.kind == NodeKind::Apply;
-    expect(!node.rounds || (applies && node.op == Scalar::Cast), "only a cast rounds");
-    expect(!node.relaxed || (applies && isFloat(node.type)), "only a float function is relaxed");
-    switch (node.kind) {
-      case NodeKind::Constant:
-        expectShape(node, 0, 0);
-        expectType("the constant", node.constant.type(), computeType(node.type));
-        break;
-      case NodeKind::Index:
-        expectShape(node, 0, 1);
-        expectType("the index", node.type, Type::I64);
-        break;
-      case NodeKind::Test:
-        expectShape(node, 0, 1);
-        expectType("the test", node.type, Type::Bool);
-        break;
-      case NodeKind::Apply:
-        verifyApply(node);
-        break;
-      case NodeKind::Load:
-        verifyLoad(node);
-        break;
-      case NodeKind::Check:
-        verifyCheck(node);
-        break;
-      case NodeKind::Reduce:
-        verifyReduce(node);
-        break;
+  void verifyMutations() const {
+    std::set<BufferId> updated;
+    for (const Mutation& mutation : module().mutations) {
+      const Buffer& input = bufferAt(mutation.input);
+      const Buffer& value = bufferAt(mutation.value);
+      expect(input.role == BufferRole::Input, "{} is updated, but is no input", input.name);
+      expect(updated.insert(mutation.input).second, "{} is updated twice", input.name);
+      expect(value.role == BufferRole::Temporary, "{} updates an input, but is no temporary",
+             value.name);
+      expectAlike(input, value);
+      read(mutation.value);
     }
   }
 
-  void verifyApply(const Node& node) const {
-    const ScalarInfo& info = infoOf(node.op);
-    expect(node.op < Scalar::MulHighUnsigned, "{} belongs to the Thread level", info.name);
-    expectShape(node, info.arity, 0);
-    const Type type = typeOf(node.operands.back());
-    expect(accepts(node.op, type), "{} does not take {}", info.name, nameOf(type));
-    for (std::size_t i = 0; i < node.operands.size(); ++i) {
-      expectType(fmt::format("operand {} of {}", i, info.name), typeOf(node.operands[i]),
-                 node.op == Scalar::Select && i == 0 ? Type::Bool : type);
+  void define(const std::string& symbol) {
+    expect(known_.insert(symbol).second, "the symbol {} is defined twice", symbol);
+    expect(!free_.contains(symbol), "the symbol {} is used before it is defined", symbol);
+    ended_.erase(symbol);
+    scopes_.back().symbols.push_back(symbol);
+  }
+
+  void use(const Index& index) {
+    forEachAtom(index, [&](const Atom& atom) {
+      if (atom.kind() != AtomKind::Size || known_.contains(atom.name())) return;
+      expect(!ended_.contains(atom.name()), "the symbol {} is used outside its block", atom.name());
+      free_.insert(atom.name());
+    });
+  }
+
+  void useOnHost(std::string_view what, const Condition& condition) {
+    if (!condition.value.isUniform()) {
+      expect(false, "the {} {} is not uniform", what, toString(condition));
     }
-    if (node.op == Scalar::Bitcast) {
-      expect(node.type != Type::Bool && byteSize(node.type) == byteSize(type),
-             "there is no bitcast from {} to {}", nameOf(type), nameOf(node.type));
-    } else if (node.op != Scalar::Cast) {
-      expectType(info.name, node.type, isComparison(node.op) ? Type::Bool : type);
-    }
+    use(condition.value);
   }
 
-  void verifyLoad(const Node& node) const {
-    const Buffer& buffer = bufferAt(node.buffer);
-    expectShape(node, 0, buffer.sizes.size());
-    expectType("the load of " + buffer.name, node.type, buffer.type);
-    expect(ready_[node.buffer], "no earlier nest stores {}", buffer.name);
+  void read(BufferId id) const {
+    const std::string& name = bufferAt(id).name;
+    expect(states_[id] != State::Unstored, "no earlier nest stores {}", name);
+    expect(states_[id] != State::Gone, "{} is used after its handover, or outside its block", name);
   }
 
-  void verifyCheck(const Node& node) const {
-    expectShape(node, 1, 0);
-    expectType("the check", node.type, Type::Bool);
-    expectType("the checked value", typeOf(node.operands[0]), Type::Bool);
-    expect(node.failure >= 0 && node.failure < std::ssize(module_.failures),
-           "there is no failure {}", node.failure);
-  }
-
-  void verifyReduce(const Node& node) const {
-    const bool picks = node.reducer == Reducer::ArgMax || node.reducer == Reducer::ArgMin;
-    const bool isLogic = node.reducer == Reducer::Any || node.reducer == Reducer::All;
-    expectShape(node, picks ? 2 : 1, 0);
-    const Type type = typeOf(node.operands[0]);
-    expect(isLogic == (type == Type::Bool), "{} does not take {}", nameOf(node.reducer),
-           nameOf(type));
-    if (picks) expectType("the position", typeOf(node.operands[1]), Type::I64);
-    expectType(nameOf(node.reducer), node.type, picks ? Type::I64 : type);
-  }
-
-  void verifyStore(const Store& store) {
-    const Buffer& buffer = bufferAt(store.buffer);
+  void write(BufferId id) {
+    const Buffer& buffer = bufferAt(id);
     expect(buffer.role != BufferRole::Input, "it stores the input {}", buffer.name);
-    expect(!ready_[store.buffer], "{} is stored twice", buffer.name);
-    ready_[store.buffer] = true;
-    expect(store.subscripts.size() == buffer.sizes.size(), "{} has rank {}, but {} subscripts",
-           buffer.name, buffer.sizes.size(), store.subscripts.size());
-    expectType("the value for " + buffer.name, typeOf(store.value), buffer.type);
-
-    const bool spreads = verifyIndices(store.subscripts);
-    expect(spreads || !varies_[store.value],
-           "the value for {} varies along a reduced axis, but its subscripts do not", buffer.name);
-    // Equal sizes may be spelled differently, so only a constant difference is surely a fault.
-    const Index writes = volumeOf(nest_->axes) * (spreads ? volumeOf(nest_->reduced) : Index(1));
-    const Index elements = product(buffer.sizes);
-    expect((writes - elements).asConstant().value_or(0) == 0,
-           "{} has {} elements, but is written {} times", buffer.name, toString(elements),
-           toString(writes));
+    expect(states_[id] == State::Unstored, "{} is stored twice", buffer.name);
+    for (const Index& size : buffer.sizes) use(size);
+    for (const Index& stride : buffer.strides) use(stride);
+    states_[id] = State::Ready;
+    scopes_.back().buffers.push_back(id);
   }
 
-  const Module& module_;
-  std::vector<bool> ready_;  ///< For each buffer, whether it holds its values by now.
-  const Nest* nest_ = nullptr;
-  std::vector<bool> varies_;  ///< For each node so far, whether it varies along a reduced axis.
-  std::string place_;
+  void leaveScope() {
+    for (const BufferId id : scopes_.back().buffers) states_[id] = State::Gone;
+    for (const std::string& symbol : scopes_.back().symbols) ended_.insert(known_.extract(symbol));
+    scopes_.pop_back();
+  }
+
+  void verifyFormula(const Formula& formula) {
+    const ScalarInfo& info = infoOf(formula.op);
+    expect(isHostType(formula.type) && isHostType(formula.operandType),
+           "the formula for {} has a type other than i64 and f64", formula.symbol);
+    expect(formula.op < Scalar::MulHighUnsigned && accepts(formula.op, formula.operandType),
+           "on the host, {} does not take {}", info.name, nameOf(formula.operandType));
+    expect(std::ssize(formula.operands) == info.arity, "the formula for {} has {} operands, not {}",
+           formula.symbol, formula.operands.size(), info.arity);
+    expect(allUniform(formula.operands), "the formula for {} is not uniform", formula.symbol);
+    if (formula.op != Scalar::Cast && formula.op != Scalar::Bitcast) {
+      expectType(formula.symbol, formula.type,
+                 isComparison(formula.op) ? Type::I64 : formula.operandType);
+    }
+    for (const Index& operand : formula.operands) use(operand);
+    define(formula.symbol);
+  }
+
+  void verifyPreamble(const Preamble& preamble) {
+    for (const Formula& formula : preamble.formulas) verifyFormula(formula);
+    for (const Requirement& requirement : preamble.requirements) {
+      for (const Condition& condition : requirement.anyOf) useOnHost("requirement", condition);
+    }
+  }
+
+  void verifyBlock(const Block& block) {
+    expect(std::ranges::is_sorted(block.controls, {}, &Control::place) &&
+               (block.controls.empty() || block.controls.back().place <= block.nests.size()),
+           "the places of the controls are out of order");
+    verifyPreamble(block);
+    forEachStep(block, [&](const auto& step) { verifyStep(step); });
+  }
+
+  void verifyStep(const Nest& nest) {
+    moveTo(fmt::format(", nest {}", nestsSeen_++));
+    expect(!nest.stores.empty(), "it stores nothing");
+    moveTo(", the nest of " + bufferAt(nest.stores.front().buffer).name);
+    for (const Node& node : nest.nodes) {
+      if (node.kind == NodeKind::Load) read(node.buffer);
+      for (const Index& index : node.indices) use(index);
+    }
+    for (const Axis& axis : nest.axes) use(axis.extent);
+    for (const Axis& axis : nest.reduced) use(axis.extent);
+    if (nest.update) read(nest.update->base);
+    for (const Store& store : nest.stores) {
+      write(store.buffer);
+      for (const Index& subscript : store.subscripts) use(subscript);
+    }
+    verifyNest(nest, *this);
+  }
+
+  void verifyStep(const Fetch& fetch) {
+    moveTo(", the fetch of " + fetch.symbol);
+    read(fetch.source);
+    const Buffer& source = bufferAt(fetch.source);
+    expect(mayBeEqual(product(source.sizes), 1), "{} does not have one element", source.name);
+    define(fetch.symbol);
+    verifyPreamble(fetch.then);
+  }
+
+  /// Gives up the sources, which the present block stored.
+  void handOver(std::span<const Handover> handovers) {
+    expect(receiversOf(handovers).size() == handovers.size(), "a buffer receives twice at once");
+    for (const auto& [to, from] : handovers) {
+      read(from);
+      expect(holds(scopes_.back().buffers, from),
+             "{} is handed over by a block that did not store it", bufferAt(from).name);
+      expectAlike(bufferAt(to), bufferAt(from));
+      for (const BufferId id : {to, from}) {
+        expect(mayBeRowMajor(bufferAt(id)), "{} is in a handover, but is not row-major",
+               bufferAt(id).name);
+      }
+      states_[from] = State::Gone;
+    }
+  }
+
+  /// Verifies an inner block, and stays in its scope.
+  void enter(const Block& block) {
+    const std::string outerPlace = place();
+    scopes_.emplace_back();
+    verifyBlock(block);
+    moveTo(outerPlace);
+  }
+
+  void verifyStep(const Branch& branch) {
+    moveTo(", the branch on " + toString(branch.condition));
+    useOnHost("condition", branch.condition);
+    const std::set<BufferId> receivers = receiversOf(branch.sides[0].results);
+    expect(receivers == receiversOf(branch.sides[1].results), "its sides have different receivers");
+    for (const Branch::Side& side : branch.sides) {
+      enter(side.block);
+      handOver(side.results);
+      leaveScope();
+    }
+    for (const BufferId id : receivers) write(id);
+  }
+
+  void verifyStep(const Repeat& repeat) {
+    moveTo(", the loop of " + repeat.counter);
+    const std::set<BufferId> receivers = receiversOf(repeat.initial);
+    expect(receivers == receiversOf(repeat.next), "its two handovers have different receivers");
+    handOver(repeat.initial);
+    for (const BufferId id : receivers) write(id);
+    define(repeat.counter);
+    enter(repeat.test);
+    useOnHost("condition", repeat.condition);
+    leaveScope();
+    enter(repeat.body);
+    handOver(repeat.next);
+    leaveScope();
+  }
+
+  std::vector<State> states_;  ///< By buffer.
+  std::vector<Scope> scopes_;
+  std::set<std::string> known_;  ///< The symbols that the open blocks define.
+  std::set<std::string> ended_;  ///< Those that only ended blocks define.
+  std::set<std::string> free_;   ///< Those used without a definition: the inputs must give them.
+  int nestsSeen_ = 0;
 };
 
 }  // namespace
