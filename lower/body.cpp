@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ir/ranges.h"
 #include "lower/arithmetic.h"
 
 namespace gpucg::lower {
@@ -64,6 +65,16 @@ Element Body::index(const Index& value) { return made(nest_.index(value), true);
 
 Element Body::test(const Condition& condition) { return made(nest_.test(condition), true); }
 
+Element Body::test(const Truth& truth) {
+  Element all = constant(Type::Bool, 1);
+  for (const std::vector<Condition>& clause : truth.clauses) {
+    Element any = constant(Type::Bool, 0);
+    for (const Condition& condition : clause) any = any | test(condition);
+    all = all & any;
+  }
+  return all;
+}
+
 Element Body::load(const Tensor& tensor, Subscripts at) {
   // Nothing can be read from an empty tensor, and indices into it may divide by its size.
   if (std::ranges::count(tensor.sizes, Index(0)) > 0) at.assign(at.size(), 0);
@@ -103,6 +114,10 @@ Element Body::convert(const Operand& value, Type type) {
   if (const auto* number = std::get_if<Number>(&value.value)) {
     return convert(constant(number->type(), *number), type);
   }
+  if (const auto* real = std::get_if<HostReal>(&value.value)) {
+    return convert(bitcast(index(real->bits), Type::F64), type);
+  }
+  if (const auto* truth = std::get_if<Truth>(&value.value)) return convert(test(*truth), type);
   return convert(value.index() != nullptr ? index(*value.index()) : std::get<Element>(value.value),
                  type);
 }
@@ -132,14 +147,40 @@ Element Body::rounded(Element value) {
 }
 
 Element Body::reduce(Reducer reducer, Element value) {
+  return combined(NodeKind::Reduce, reducer, reducerOperands(reducer, value));
+}
+
+Element Body::scan(Reducer reducer, Element value, std::optional<Element> segment) {
+  std::vector<Element> operands = reducerOperands(reducer, value);
+  if (segment) operands.push_back(*segment);
+  return combined(NodeKind::Scan, reducer, operands);
+}
+
+Element Body::sortOrder(Element key, bool descends) {
+  return combined(NodeKind::Sort, descends ? Reducer::Max : Reducer::Min, {orderable(key)});
+}
+
+Element Body::combined(NodeKind kind, Reducer reducer, const std::vector<Element>& operands) {
+  const Element first = operands.front();
+  const bool isPlace =
+      kind == NodeKind::Sort || reducer == Reducer::ArgMax || reducer == Reducer::ArgMin;
+  return made(nest_.add({.kind = kind,
+                         .type = isPlace ? Type::I64 : first.type(),
+                         .operands = mapped(operands, &Element::node),
+                         .reducer = first.type() == Type::Bool ? onBools(reducer) : reducer}),
+              isExact(first));
+}
+
+Element Body::orderable(Element key) {
+  return key.type() == Type::Bool ? convert(key, Type::U8) : rounded(key);
+}
+
+std::vector<Element> Body::reducerOperands(Reducer reducer, Element value) {
   if (reducer == Reducer::ArgMax || reducer == Reducer::ArgMin) {
-    const Subscripts at = variablesOf(reduced_);
-    const Element key = value.type() == Type::Bool ? convert(value, Type::U8) : rounded(value);
-    return made(nest_.reduce(reducer, {key.node, index(flatten(at, extentsOf(reduced_))).node}),
-                true);
+    return {orderable(value), index(flatten(variablesOf(reduced_), extentsOf(reduced_)))};
   }
   if (reducer == Reducer::Any || reducer == Reducer::All) value = cast(value, Type::Bool);
-  if (value.type() == Type::Bool) reducer = onBools(reducer);
+  if (reducer == Reducer::LogSumExp) value = widened(value);
   if (isHalf(value.type()) && (reducer == Reducer::Sum || reducer == Reducer::Prod)) {
     // A sum of products has one form, whether it was written as loops or as `matmul`.
     const loop::Node node = nest_[value.node];
@@ -147,7 +188,7 @@ Element Body::reduce(Reducer reducer, Element value) {
     const bool isProduct = node.kind == NodeKind::Apply && node.op == Scalar::Mul;
     value = isProduct ? apply(Scalar::Mul, {factor(0), factor(1)}) : widened(value);
   }
-  return made(nest_.reduce(reducer, {value.node}), isExact(value));
+  return {value};
 }
 
 Element Body::under(Element condition, const Define& define) {
@@ -175,8 +216,8 @@ void Body::noteOperator(std::string_view name) {
   if (std::ranges::count(operators_, name) == 0) operators_.emplace_back(name);
 }
 
-loop::Nest Body::takeNest(Element value, Location where) && {
-  nest_.store(0, {}, value.node);
+loop::Nest Body::takeNest(Element value, Location where, Subscripts at) && {
+  nest_.store(0, std::move(at), value.node);
   loop::Nest nest = std::move(nest_).finish();
   nest.operators = std::move(operators_);
   nest.location = where;

@@ -34,6 +34,7 @@ class Body {
   Element constant(Type type, double value);
   Element index(const Index& value);
   Element test(const Condition& condition);
+  Element test(const Truth& truth);
   Element load(const Tensor& tensor, Subscripts at);
   /// Loads a tensor that is broadcast to the rank of `at`.
   Element broadcast(const Tensor& tensor, std::span<const Index> at);
@@ -50,6 +51,10 @@ class Body {
 
   /// Sums and products of 16-bit floats are `f32`. Positions are row-major.
   Element reduce(loop::Reducer reducer, Element value);
+  /// The same, up to and with each element. A sum starts again where `segment` changes.
+  Element scan(loop::Reducer reducer, Element value, std::optional<Element> segment = {});
+  Element sortOrder(Element key, bool descends);
+  void setUpdate(const loop::Update& update) { nest_.setUpdate(update); }
 
   /// Guards every load and check that `define` makes.
   Element under(Element condition, const Define& define);
@@ -68,13 +73,17 @@ class Body {
   bool isAlways(Element condition) const;
 
   /// The nest, whose store has no buffer yet.
-  loop::Nest takeNest(Element value, Location where) &&;
+  loop::Nest takeNest(Element value, Location where, Subscripts at = {}) &&;
   /// The nest's tensor: a new one, unless it would be a plain copy.
   Tensor finish(Element value, std::string_view role, Location where) &&;
 
  private:
   Element constant(Type type, const Number& value);
   Element made(loop::NodeId id, bool exact);
+  Element orderable(Element key);
+  std::vector<Element> reducerOperands(loop::Reducer reducer, Element value);
+  Element combined(loop::NodeKind kind, loop::Reducer reducer,
+                   const std::vector<Element>& operands);
 
   ModuleBuilder& module_;
   loop::NestBuilder nest_;

@@ -8,8 +8,8 @@
 namespace gpucg::lower {
 namespace {
 
-std::set<std::string> namesIn(const graph::Graph& graph) {
-  std::set<std::string> names;
+std::unordered_set<std::string> namesIn(const graph::Graph& graph) {
+  std::unordered_set<std::string> names;
   for (const graph::Name& size : sizeSymbolsOf(graph)) names.insert(size.text);
   for (const graph::Input& input : graph.inputs) names.insert(input.name.text);
   for (const graph::Statement& statement : graph.statements) {
@@ -20,8 +20,8 @@ std::set<std::string> namesIn(const graph::Graph& graph) {
 
 class Lowering {
  public:
-  explicit Lowering(const graph::Graph& graph)
-      : graph_(graph), module_(graph.name.text, namesIn(graph)), tensors_(module_) {}
+  Lowering(const graph::Graph& graph, const Options& options)
+      : graph_(graph), module_(graph.name.text, namesIn(graph), options), tensors_(module_) {}
 
   loop::Module run() && {
     for (const graph::Name& size : sizeSymbolsOf(graph_)) {
@@ -57,7 +57,8 @@ class Lowering {
                                           .type = input.type,
                                           .sizes = sizes,
                                           .strides = strides,
-                                          .location = input.name.location}));
+                                          .location = input.name.location},
+                                         false));
   }
 
   void addStatement(const graph::Statement& statement) {
@@ -92,8 +93,9 @@ class Lowering {
       badInput(name.location, "the result '{}' must be a tensor, but is {}", name.text,
                describe(value));
     }
-    const bool hasOwnBuffer = tensor != nullptr && module_.nameOf(*tensor) == name.text;
-    module_.addOutput(hasOwnBuffer ? *tensor : copyOf(value, name));
+    const bool hasOwnBuffer = tensor != nullptr && module_.bufferOf(*tensor).name == name.text;
+    const Tensor own = hasOwnBuffer ? *tensor : copyOf(value, name);
+    module_.addOutput(own, contiguousStrides(own.sizes));
   }
 
   /// A buffer for a result that is a number, an input or another result.
@@ -117,9 +119,9 @@ class Lowering {
 
 }  // namespace
 
-loop::Module lower(const graph::Graph& graph) {
+loop::Module lower(const graph::Graph& graph, const Options& options) {
   graph::verify(graph);
-  return Lowering(graph).run();
+  return Lowering(graph, options).run();
 }
 
 }  // namespace gpucg::lower

@@ -1,51 +1,93 @@
 #include "lower/module_builder.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "ir/index/simplify.h"
+#include "ir/ranges.h"
+#include "lower/dead_code.h"
 
 namespace gpucg::lower {
+namespace {
 
-ModuleBuilder::ModuleBuilder(std::string name, std::set<std::string> userNames)
-    : module_{.name = std::move(name)}, userNames_(std::move(userNames)) {}
+/// The sizes of what a nest stores, whose subscripts are its axes in some order.
+Shape storedSizes(const loop::Nest& nest) {
+  std::vector<loop::Axis> axes = nest.axes;
+  extend(axes, nest.reduced);
+  return mapped(nest.stores.front().subscripts, [&](const Index& subscript) {
+    return std::ranges::find(axes, subscript, &loop::Axis::variable)->extent;
+  });
+}
 
-const std::string& ModuleBuilder::nameOf(const Tensor& tensor) const {
-  return module_.buffers[tensor.buffer].name;
+std::string keyOf(const Formula& formula) {
+  return fmt::format("{} {} {} {}", infoOf(formula.op).name, nameOf(formula.operandType),
+                     nameOf(formula.type), toString(formula.operands));
+}
+
+}  // namespace
+
+ModuleBuilder::ModuleBuilder(std::string name, std::unordered_set<std::string> userNames,
+                             Options options)
+    : options_(options), scopes_(1), userNames_(std::move(userNames)) {
+  module_.name = std::move(name);
+}
+
+ModuleBuilder::Moment ModuleBuilder::momentOf(const Index& index) const {
+  Moment latest;
+  if (moments_.empty()) return latest;
+  forEachAtom(index, [&](const Atom& atom) {
+    const auto found = atom.kind() == AtomKind::Size ? moments_.find(atom.name()) : moments_.end();
+    if (found != moments_.end()) latest = std::max(latest, found->second);
+  });
+  return latest;
+}
+
+loop::Preamble& ModuleBuilder::preambleAt(Moment moment) {
+  loop::Block& block = scopes_[moment.depth].block;
+  if (moment.controls == 0) return block;
+  return std::get<loop::Fetch>(block.controls[moment.controls - 1].kind).then;
 }
 
 void ModuleBuilder::require(Requirement requirement) {
   std::vector<Condition> open;
+  Moment moment{.depth = depth()};
   for (const Condition& condition : requirement.anyOf) {
-    const std::optional<bool> truth = facts_.decide(condition);
+    const std::optional<bool> truth = facts().decide(condition);
     if (truth == true) return;
-    if (!truth && std::ranges::count(open, condition) == 0) open.push_back(condition);
+    if (truth) continue;
+    addOnce(open, condition);
+    moment = std::max(moment, momentOf(condition.value));
   }
   if (open.empty()) badInput(requirement.location, "{}", requirement.message);
-  if (std::ranges::count(module_.requirements, open, &Requirement::anyOf) > 0) return;
+  std::vector<Requirement>& requirements = preambleAt(moment).requirements;
+  if (std::ranges::count(requirements, open, &Requirement::anyOf) > 0) return;
   if (open.size() == 1) {
-    facts_.assume(open.front());
-    module_.assumptions.push_back(open.front());
+    know(open.front());
+    if (moment == Moment()) module_.assumptions.push_back(open.front());
   }
   requirement.anyOf = std::move(open);
-  module_.requirements.push_back(std::move(requirement));
+  requirements.push_back(std::move(requirement));
 }
 
 int ModuleBuilder::addFailure(const Failure& failure) {
-  std::vector<Failure>& failures = module_.failures;
-  const auto found = std::ranges::find_if(failures, [&](const Failure& other) {
-    return other.location == failure.location && other.message == failure.message;
-  });
-  const auto place = static_cast<int>(found - failures.begin());
-  if (found == failures.end()) failures.push_back(failure);
-  return place;
+  const auto [entry, isNew] = failures_.try_emplace(
+      fmt::format("{}:{}:{}", failure.location.line, failure.location.column, failure.message),
+      static_cast<int>(module_.failures.size()));
+  if (isNew) module_.failures.push_back(failure);
+  return entry->second;
+}
+
+std::string ModuleBuilder::beginStatement(std::string result) {
+  return std::exchange(stem_, std::move(result));
 }
 
 std::vector<loop::Axis> ModuleBuilder::makeAxes(char letter, const Shape& extents) const {
   std::vector<loop::Axis> axes;
   for (const Index& extent : extents) {
-    std::string name = fmt::format("{}{}", letter, axes.size());
+    std::string name = letter + std::to_string(axes.size());
     while (userNames_.contains(name)) name += '_';
-    axes.push_back({.name = std::move(name), .extent = simplify(extent, facts_)});
+    axes.push_back({.name = std::move(name), .extent = simplify(extent, facts())});
   }
   return axes;
 }
@@ -63,25 +105,49 @@ Tensor ModuleBuilder::tensorOf(BufferId id) const {
   return {.buffer = id, .type = buffer.type, .sizes = buffer.sizes};
 }
 
-Tensor ModuleBuilder::addInput(Buffer buffer) {
-  buffer.role = BufferRole::Input;
+Tensor ModuleBuilder::addBuffer(Buffer buffer, Origin origin) {
   module_.buffers.push_back(std::move(buffer));
+  origins_.push_back(origin);
   return tensorOf(static_cast<BufferId>(module_.buffers.size()) - 1);
 }
 
+Tensor ModuleBuilder::addTemporary(Type type, const Shape& sizes, std::string_view role,
+                                   Location where, Origin origin) {
+  return addBuffer({.name = freshName(role),
+                    .type = type,
+                    .sizes = sizes,
+                    .strides = contiguousStrides(sizes),
+                    .location = where},
+                   origin);
+}
+
+Tensor ModuleBuilder::addInput(Buffer buffer, bool isUpdated) {
+  buffer.role = BufferRole::Input;
+  return addBuffer(std::move(buffer), {.isInPlace = isUpdated});
+}
+
+Operand ModuleBuilder::addScalar(ScalarInput scalar, bool isSigned) {
+  const Index symbol = isSigned ? Index::signedSize(scalar.symbol) : Index::size(scalar.symbol);
+  if (!isSigned) {
+    scopes_.front().block.requirements.push_back(
+        {.anyOf = {lessEqual(0, symbol)},
+         .message =
+             fmt::format("{} is a size or a stride, so it must not be negative", scalar.symbol),
+         .location = scalar.location});
+  }
+  module_.scalars.push_back(std::move(scalar));
+  return hostNumber(symbol, module_.scalars.back().type);
+}
+
 Tensor ModuleBuilder::addNest(loop::Nest nest, std::string_view role) {
-  const auto id = static_cast<BufferId>(module_.buffers.size());
-  loop::Store& store = nest.stores.front();
-  store.buffer = id;
-  store.subscripts = variablesOf(nest.axes);
-  const Shape sizes = extentsOf(nest.axes);
-  module_.buffers.push_back({.name = freshName(role),
-                             .type = nest.nodes[store.value].type,
-                             .sizes = sizes,
-                             .strides = contiguousStrides(sizes),
-                             .location = nest.location});
-  module_.nests.push_back(std::move(nest));
-  return tensorOf(id);
+  loop::Nest& kept = scopes_.back().nests.emplace_back(std::move(nest));
+  loop::Store& store = kept.stores.front();
+  store.buffer = static_cast<BufferId>(module_.buffers.size());
+  if (!kept.update && store.subscripts.empty()) store.subscripts = variablesOf(kept.axes);
+  const Shape sizes = kept.update ? module_.buffers[kept.update->base].sizes : storedSizes(kept);
+  const bool isInPlace = kept.update && origins_[kept.update->base].isInPlace;
+  return addTemporary(kept.nodes[store.value].type, sizes, role, kept.location,
+                      {.nest = &kept, .depth = depth(), .isInPlace = isInPlace});
 }
 
 std::optional<Tensor> ModuleBuilder::copiedBy(const loop::Nest& nest) const {
@@ -95,6 +161,62 @@ std::optional<Tensor> ModuleBuilder::copiedBy(const loop::Nest& nest) const {
   return tensorOf(node.buffer);
 }
 
+Index ModuleBuilder::addFormula(Formula formula) {
+  const auto [entry, isNew] = formulas_.try_emplace(keyOf(formula));
+  if (!isNew) return entry->second;
+  // No formula fails, so each goes as early as its operands allow, where most can share it.
+  Moment moment;
+  for (const Index& operand : formula.operands) moment = std::max(moment, momentOf(operand));
+  formula.symbol = freshName(infoOf(formula.op).name);
+  moments_[formula.symbol] = moment;
+  entry->second = Index::signedSize(formula.symbol);
+  preambleAt(moment).formulas.push_back(std::move(formula));
+  return entry->second;
+}
+
+Index ModuleBuilder::addFetch(const Tensor& source, bool isSigned, Location where) {
+  const std::string symbol = freshName(isSigned ? "value" : "count");
+  addControl({.kind = loop::Fetch{.source = source.buffer, .symbol = symbol}, .location = where});
+  moments_[symbol] = {.depth = depth(), .controls = scopes_.back().block.controls.size()};
+  return isSigned ? Index::signedSize(symbol) : Index::size(symbol);
+}
+
+void ModuleBuilder::openBlock() { scopes_.push_back({.facts = facts()}); }
+
+Index ModuleBuilder::addCounter() {
+  const std::string symbol = freshName("round");
+  moments_[symbol] = {.depth = depth()};
+  return Index::size(symbol);
+}
+
+bool ModuleBuilder::outlivesBlock(const Index& index) const {
+  return momentOf(index).depth < depth();
+}
+
+bool ModuleBuilder::isStoredInBlock(const Tensor& tensor) const {
+  return nestOf(tensor) != nullptr && origins_[tensor.buffer].depth == depth();
+}
+
+loop::Block ModuleBuilder::closeBlock() {
+  Scope& scope = scopes_.back();
+  loop::Block block = std::move(scope.block);
+  for (const loop::Nest& nest : scope.nests) origins_[nest.stores.front().buffer].nest = nullptr;
+  std::ranges::move(scope.nests, std::back_inserter(block.nests));
+  std::erase_if(formulas_, [&](const auto& entry) { return !outlivesBlock(entry.second); });
+  scopes_.pop_back();
+  return block;
+}
+
+Tensor ModuleBuilder::addReceiver(Type type, const Shape& sizes, bool isCarried, Location where) {
+  return addTemporary(type, sizes, isCarried ? "carried" : "picked", where,
+                      {.isInPlace = isCarried});
+}
+
+void ModuleBuilder::addControl(loop::Control control) {
+  control.place = scopes_.back().nests.size();
+  scopes_.back().block.controls.push_back(std::move(control));
+}
+
 void ModuleBuilder::offerName(const Tensor& tensor, const std::string& name, Location where) {
   Buffer& buffer = module_.buffers[tensor.buffer];
   if (!generatedNames_.contains(buffer.name)) return;
@@ -102,40 +224,20 @@ void ModuleBuilder::offerName(const Tensor& tensor, const std::string& name, Loc
   buffer.location = where;
 }
 
-void ModuleBuilder::addOutput(const Tensor& tensor) {
-  module_.buffers[tensor.buffer].role = BufferRole::Output;
+void ModuleBuilder::addOutput(const Tensor& tensor, Shape strides) {
+  Buffer& buffer = module_.buffers[tensor.buffer];
+  buffer.role = BufferRole::Output;
+  buffer.strides = std::move(strides);
   module_.outputs.push_back(tensor.buffer);
 }
 
-loop::Module ModuleBuilder::finish() && {
-  std::vector<bool> needed(module_.buffers.size());
-  for (std::size_t id = 0; id < needed.size(); ++id) {
-    needed[id] = module_.buffers[id].role != BufferRole::Temporary;
-  }
-  for (std::size_t i = module_.nests.size(); i-- > 0;) {
-    const loop::Nest& nest = module_.nests[i];
-    if (!needed[nest.stores.front().buffer]) continue;
-    for (const loop::Node& node : nest.nodes) {
-      if (node.kind == loop::NodeKind::Load) needed[node.buffer] = true;
-    }
-  }
-  std::erase_if(module_.nests,
-                [&](const loop::Nest& nest) { return !needed[nest.stores.front().buffer]; });
+void ModuleBuilder::addMutation(const Tensor& input, const Tensor& value) {
+  module_.mutations.push_back({.input = input.buffer, .value = value.buffer});
+}
 
-  std::vector<BufferId> renamed;
-  std::vector<Buffer> kept;
-  for (std::size_t id = 0; id < needed.size(); ++id) {
-    renamed.push_back(static_cast<BufferId>(kept.size()));
-    if (needed[id]) kept.push_back(std::move(module_.buffers[id]));
-  }
-  module_.buffers = std::move(kept);
-  for (BufferId& output : module_.outputs) output = renamed[output];
-  for (loop::Nest& nest : module_.nests) {
-    nest.stores.front().buffer = renamed[nest.stores.front().buffer];
-    for (loop::Node& node : nest.nodes) {
-      if (node.kind == loop::NodeKind::Load) node.buffer = renamed[node.buffer];
-    }
-  }
+loop::Module ModuleBuilder::finish() && {
+  static_cast<loop::Block&>(module_) = closeBlock();
+  removeDeadCode(module_);
   return std::move(module_);
 }
 

@@ -1,5 +1,7 @@
 #include "lower/site.h"
 
+#include "ir/index/simplify.h"
+
 namespace gpucg::lower {
 
 Tensor Site::define(const Shape& shape, const Pointwise& element, std::string_view role) const {
@@ -28,6 +30,71 @@ Tensor Site::view(const Tensor& source, const Shape& shape,
   Body body(module_, axes);
   const Element value = body.load(source, sourceOf(variablesOf(axes)));
   return std::move(body).finish(value, name_, location_);
+}
+
+Tensor Site::along(const Shape& shape, int dim, const Pointwise& element,
+                   std::string_view role) const {
+  Shape kept = shape;
+  if (!shape.empty()) kept.erase(kept.begin() + dim);
+  const std::vector<loop::Axis> outer = module_.makeAxes('i', kept);
+  const std::vector<loop::Axis> inner = module_.makeAxes('r', {shape.empty() ? 1 : shape[dim]});
+  Subscripts at = variablesOf(outer);
+  at.insert(at.begin() + dim, inner.front().variable());
+
+  Body body(module_, outer, inner);
+  body.noteOperator(name_);
+  const Element value = element(body, shape.empty() ? Subscripts() : at);
+  const bool isExact = body.isExact(value);
+  Tensor result = module_.addNest(std::move(body).takeNest(value, location_, at), role);
+  result.isExact = isExact;
+  return shape.empty() ? onlyElementOf(result) : result;
+}
+
+Tensor Site::scan(loop::Reducer reducer, const Shape& shape, int dim, const Pointwise& element,
+                  std::string_view role, const Pointwise& segment) const {
+  const auto running = [&](Body& body, const Subscripts& at) {
+    const Element value = element(body, at);
+    return body.scan(reducer, value, segment ? std::optional(segment(body, at)) : std::nullopt);
+  };
+  return along(shape, dim, running, role);
+}
+
+Tensor Site::sortOrder(const Shape& shape, int dim, bool descends, const Pointwise& key) const {
+  const auto place = [&](Body& body, const Subscripts& at) {
+    return body.sortOrder(key(body, at), descends);
+  };
+  return along(shape, dim, place, "order");
+}
+
+Tensor Site::update(const Tensor& base, const Shape& points, const Writer& write,
+                    Merging merging) const {
+  const std::vector<loop::Axis> axes = module_.makeAxes('i', points);
+  Body body(module_, axes);
+  body.noteOperator(name_);
+  auto [at, value, guard] = write(body, variablesOf(axes));
+  for (Index& subscript : at) subscript = simplify(subscript, body.facts());
+  value = body.convert(value, base.type);
+  const bool isGuarded = guard && !body.isAlways(*guard);
+  body.setUpdate({.base = base.buffer,
+                  .guard = isGuarded ? std::optional(guard->node) : std::nullopt,
+                  .combines = merging.combines,
+                  .mayCollide = merging.mayCollide});
+  return module_.addNest(std::move(body).takeNest(value, location_, std::move(at)), name_);
+}
+
+Tensor Site::onlyElementOf(const Tensor& source) const {
+  for (const Index& size : source.sizes) {
+    require(equal(size, 1), "the tensor must have one element, but is {}", describe(source));
+  }
+  return view(source, {}, [&](const Subscripts&) { return Subscripts(source.sizes.size()); });
+}
+
+Operand Site::fetch(const Tensor& source) const {
+  return hostNumber(module_.addFetch(onlyElementOf(source), true, location_), source.type);
+}
+
+Index Site::fetchCount(const Tensor& source) const {
+  return module_.addFetch(onlyElementOf(source), false, location_);
 }
 
 void Site::requireAny(std::vector<Condition> anyOf, Failure failure) const {

@@ -35,7 +35,15 @@ Priority Tensor::priority() const {
 
 Type Operand::type() const {
   if (const auto* number = std::get_if<Number>(&value)) return number->type();
-  return index() != nullptr ? Type::I64 : std::get<Element>(value).type();
+  if (const auto* element = std::get_if<Element>(&value)) return element->type();
+  if (std::holds_alternative<Truth>(value)) return Type::Bool;
+  return index() != nullptr ? Type::I64 : Type::F64;
+}
+
+Operand hostNumber(const Index& symbol, Type type) {
+  if (isFloat(type)) return {.value = HostReal{symbol}};
+  if (isInteger(type)) return {.value = symbol};
+  return {.value = Truth{{{Condition{.value = symbol, .relation = Relation::NonZero}}}}};
 }
 
 Type Operand::storedType() const {

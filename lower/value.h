@@ -50,9 +50,19 @@ struct Element {
   Type type() const;
 };
 
+/// An `f64` that the host knows: a lone symbol, which holds its bits.
+struct HostReal {
+  Index bits;
+};
+
+/// A `bool` that the host knows: whether each clause has a condition that holds.
+struct Truth {
+  std::vector<std::vector<Condition>> clauses;
+};
+
 /// One scalar, kept symbolic while it can be. Integers are indices, and never `Number`s.
 struct Operand {
-  std::variant<Number, Index, Element> value;
+  std::variant<Number, Index, Element, HostReal, Truth> value;
   Priority priority = Priority::Number;
 
   Type type() const;
@@ -61,6 +71,9 @@ struct Operand {
   const Index* index() const { return std::get_if<Index>(&value); }
   std::optional<double> constant() const;
 };
+
+/// The Python number that a symbol holds, for an element of `type`.
+Operand hostNumber(const Index& symbol, Type type);
 
 /// What an expression of the language means. The default is `none`.
 struct Value {
