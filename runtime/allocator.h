@@ -13,15 +13,16 @@ namespace gpucg::runtime {
 inline constexpr std::size_t kBufferAlignment = 16;
 
 struct BufferRequest {
-  int buffer = 0;  ///< Its place in `Program::buffers`.
-  bool isOutput = false;
+  int buffer = 0;         ///< Its place in `Program::buffers`.
+  bool isOutput = false;  ///< Whether it is an output, or its memory may move to one.
   ElementType type = ElementType::F32;
   std::span<const std::int64_t> sizes;
   std::span<const std::int64_t> strides;
   std::size_t bytes = 0;  ///< May be 0.
 };
 
-/// The caller's source of memory for outputs and temporaries.
+/// The caller's source of memory for outputs and temporaries. In a loop, a buffer gets memory once
+/// a round. When a call returns, exactly the outputs have memory, and it is the caller's.
 class Allocator {
  public:
   Allocator() = default;
@@ -33,11 +34,15 @@ class Allocator {
 
   virtual Address allocate(const BufferRequest& request) = 0;
 
-  /// Takes back a temporary, or any buffer of a call that failed. Its kernels may still be running:
-  /// only later work on the call's stream may use the memory at once.
+  /// Takes back a buffer's memory. Its kernels may still be running: only later work on the call's
+  /// stream may use the memory at once.
   virtual void release(int buffer, Address address) noexcept = 0;
 
-  /// Says that the call's last kernel to read an input has been launched.
+  /// Says that `to`, which had no memory, now has that of `from`, with the same type and layout.
+  /// Only an allocator that keeps something for each buffer needs to follow.
+  virtual void move(int /*to*/, int /*from*/) {}
+
+  /// Says that the call's last kernel to read an input has been launched, unless it is updated.
   virtual void finishInput(int /*buffer*/) noexcept {}
 };
 

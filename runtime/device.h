@@ -67,6 +67,12 @@ class Device {
   virtual void upload(Address to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, Address from) = 0;
 
+  /// A download of a few bytes that waits only for the stream's work.
+  virtual void fetch(std::span<std::byte> to, Address from, Stream stream) {
+    synchronize(stream);
+    download(to, from);
+  }
+
   /// The kernel and the word last as long as the device.
   virtual KernelHandle load(const KernelImage& image) = 0;
   virtual ErrorWord newErrorWord() = 0;

@@ -6,21 +6,24 @@
 
 #include "runtime/error.h"
 #include "runtime/interpreter.h"
+#include "runtime/overlap.h"
 #include "runtime/text.h"
 
 namespace gpucg::runtime {
 
-/// The state of one `run`. It gives back whatever it has allocated and not handed out.
+/// The state of one call. It gives back whatever it has allocated and not handed out.
 class Executor::Call final : public Interpreter {
  public:
-  Call(Executor& executor, std::span<const TensorView> inputs, Allocator& allocator,
-       const CallOptions& options)
+  /// It describes the outputs in `outputs`, unless that is empty.
+  Call(Executor& executor, Inputs inputs, Allocator& allocator, const CallOptions& options,
+       std::span<Tensor> outputs)
       : Interpreter(executor.program_, inputs),
         executor_(&executor),
         allocator_(&allocator),
         options_(&options),
-        addresses_(program().buffers.size()),
-        outputs_(program().outputs.size()) {}
+        outputs_(outputs),
+        regions_(program().buffers.size(), arena()),
+        arguments_(arena()) {}
 
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -28,49 +31,94 @@ class Executor::Call final : public Interpreter {
   Call& operator=(Call&&) = delete;
 
   ~Call() override {
-    for (std::size_t i = program().inputRanks.size(); i < addresses_.size(); ++i) {
-      if (const auto address = addresses_[i]) allocator_->release(static_cast<int>(i), *address);
+    for (std::size_t i = program().inputRanks.size(); i < regions_.size(); ++i) {
+      if (regions_[i].isHeld) allocator_->release(static_cast<int>(i), regions_[i].address);
     }
   }
 
-  std::vector<Tensor> takeOutputs() {
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      outputs_[i].address = addressOf(program().outputs[i]);
+  void run() {
+    executor_->throwIfFailed();
+    interpret();
+    for (std::size_t i = 0; i < program().outputs.size(); ++i) {
+      const Address address = addressOf(program().outputs[i]);
+      if (!outputs_.empty()) outputs_[i].address = address;
     }
-    for (const std::uint32_t output : program().outputs) addresses_[output].reset();
-    return std::move(outputs_);
+    for (const std::uint32_t output : program().outputs) regions_[output] = {};
   }
 
  private:
+  struct Region {
+    Address address = 0;
+    std::size_t bytes = 0;
+    bool isHeld = false;
+  };
+
   void onInput(std::uint32_t buffer, Address address, std::size_t bytes) override {
     if (address == 0 && bytes > 0) {
       const BufferInfo& info = program().buffers[buffer];
       throw Error(ErrorKind::BadInput, concat("input ", info.name, " has a null address"),
                   info.place.line, info.place.column);
     }
-    addresses_[buffer] = address;
+    // An empty view may lie anywhere, within what a kernel writes too.
+    regions_[buffer] = {bytes == 0 ? 0 : address, bytes, true};
+  }
+
+  /// In the order of their addresses, so that only inputs whose extents meet are compared.
+  void onCheckUpdates() override {
+    std::pmr::vector<std::pair<Address, std::size_t>> starts(arena());
+    starts.reserve(program().inputRanks.size());
+    for (std::size_t i = 0; isInput(i); ++i) {
+      if (regions_[i].bytes > 0) starts.emplace_back(regions_[i].address, i);
+    }
+    std::ranges::sort(starts);
+    for (auto a = starts.begin(); a != starts.end(); ++a) {
+      for (auto b = a + 1; b != starts.end() && b->first - a->first < regions_[a->second].bytes;
+           ++b) {
+        checkDisjoint(a->second, b->second);
+      }
+    }
+  }
+
+  void checkDisjoint(std::size_t input, std::size_t other) const {
+    if (!executor_->isUpdated_[input]) std::swap(input, other);
+    if (!executor_->isUpdated_[input] || !mayOverlap(inputOf(input), inputOf(other))) return;
+    const BufferInfo& info = program().buffers[input];
+    reject(concat("input ", info.name, " is updated, but its memory may overlap that of input ",
+                  program().buffers[other].name),
+           info.place);
   }
 
   void onAllocate(const BufferRequest& request) override {
     const auto buffer = static_cast<std::size_t>(request.buffer);
-    if (addresses_[buffer]) misuse(buffer, "allocated twice");
+    if (regions_[buffer].isHeld) misuse(buffer, "allocated twice");
     const Address address = allocator_->allocate(request);
     if (address == 0 && request.bytes > 0) {
       throw Error(ErrorKind::Device, concat("the allocator has no ", request.bytes, " bytes for ",
                                             program().buffers[buffer].name, describeSizes()));
     }
-    addresses_[buffer] = address;
+    regions_[buffer] = {address, request.bytes, true};
     if (address % kBufferAlignment != 0 && request.bytes > 0) {
       throw Error(ErrorKind::BadInput,
                   concat("the allocator's memory for ", program().buffers[buffer].name,
                          " is not aligned to ", kBufferAlignment, " bytes"));
     }
-    if (request.isOutput) recordOutput(request);
+    recordOutput(request);
+  }
+
+  void onMove(const BufferRequest& to, std::uint32_t from) override {
+    const auto buffer = static_cast<std::size_t>(to.buffer);
+    if (regions_[buffer].isHeld) misuse(buffer, "allocated twice");
+    if (regionOf(from).bytes != to.bytes) misuse(from, "moved to a buffer of another size");
+    recordOutput(to);
+    allocator_->move(to.buffer, static_cast<int>(from));
+    regions_[buffer] = std::exchange(regions_[from], {});
   }
 
   void recordOutput(const BufferRequest& request) {
+    if (outputs_.empty() || !request.isOutput) return;
     const auto& ids = program().outputs;
     const auto place = std::ranges::find(ids, static_cast<std::uint32_t>(request.buffer));
+    if (place == ids.end()) return;
     Tensor& output = outputs_[static_cast<std::size_t>(place - ids.begin())];
     output.type = request.type;
     output.sizes.assign(request.sizes.begin(), request.sizes.end());
@@ -79,13 +127,28 @@ class Executor::Call final : public Interpreter {
 
   void onRelease(std::uint32_t buffer) override {
     const Address address = addressOf(buffer);
-    addresses_[buffer].reset();
-    if (isInput(buffer)) {
-      allocator_->finishInput(static_cast<int>(buffer));
-    } else {
+    regions_[buffer] = {};
+    if (!isInput(buffer)) {
       allocator_->release(static_cast<int>(buffer), address);
+    } else if (!executor_->isUpdated_[buffer]) {
+      allocator_->finishInput(static_cast<int>(buffer));
     }
   }
+
+  std::optional<std::int64_t> onFetch(std::uint32_t buffer) override {
+    const BufferInfo& info = program().buffers[buffer];
+    std::array<std::byte, sizeof(std::int64_t)> storage = {};
+    const std::span element(storage.data(), static_cast<std::size_t>(byteSize(info.type)));
+    if (regionOf(buffer).bytes != element.size()) {
+      reject(concat(info.name, " is read as a number, but does not have exactly one element"),
+             info.place);
+    }
+    executor_->device_->fetch(element, addressOf(buffer), options_->stream);
+    executor_->throwIfFailed();
+    return widen(info.type, element);
+  }
+
+  bool onRepeat() override { return true; }
 
   void onLaunch(const LaunchSite& site, const LaunchInfo& info) override {
     const KernelInfo& kernel = program().kernels[site.kernel];
@@ -130,11 +193,12 @@ class Executor::Call final : public Interpreter {
     if (kernel.canFail) arguments_.push_back(executor_->errorWord_.device);
   }
 
-  Address addressOf(std::size_t buffer) const {
-    const std::optional<Address>& address = addresses_[buffer];
-    if (!address) misuse(buffer, "used while it has no memory");
-    return *address;
+  const Region& regionOf(std::size_t buffer) const {
+    if (!regions_[buffer].isHeld) misuse(buffer, "used while it has no memory");
+    return regions_[buffer];
   }
+
+  Address addressOf(std::size_t buffer) const { return regionOf(buffer).address; }
 
   [[noreturn]] void misuse(std::size_t buffer, std::string_view how) const {
     throw Error(ErrorKind::Internal,
@@ -144,17 +208,19 @@ class Executor::Call final : public Interpreter {
   Executor* executor_;
   Allocator* allocator_;
   const CallOptions* options_;
-  std::vector<std::optional<Address>> addresses_;
-  std::vector<Tensor> outputs_;
-  std::vector<std::uint64_t> arguments_;
+  std::span<Tensor> outputs_;
+  std::pmr::vector<Region> regions_;  ///< By buffer.
+  std::pmr::vector<std::uint64_t> arguments_;
 };
 
 Executor::Executor(Program program, Device& device, KernelCompiler compiler)
     : program_(std::move(program)),
       device_(&device),
       compiler_(std::move(compiler)),
-      kernels_(program_.kernels.size()) {
+      kernels_(program_.kernels.size()),
+      isUpdated_(program_.inputRanks.size()) {
   validate(program_);
+  for (const std::uint32_t input : program_.updated) isUpdated_[input] = true;
   if (std::ranges::any_of(program_.kernels, &KernelInfo::canFail)) {
     errorWord_ = device.newErrorWord();
   }
@@ -183,12 +249,14 @@ KernelHandle Executor::handleOf(std::size_t kernel) {
   return loaded.handle;
 }
 
-std::vector<Tensor> Executor::run(std::span<const TensorView> inputs, Allocator& allocator,
-                                  const CallOptions& options) {
-  throwIfFailed();
-  Call call(*this, inputs, allocator, options);
-  call.interpret();
-  return call.takeOutputs();
+void Executor::start(Inputs inputs, Allocator& allocator, const CallOptions& options) {
+  Call(*this, inputs, allocator, options, {}).run();
+}
+
+std::vector<Tensor> Executor::run(Inputs inputs, Allocator& allocator, const CallOptions& options) {
+  std::vector<Tensor> outputs(program_.outputs.size());
+  Call(*this, inputs, allocator, options, outputs).run();
+  return outputs;
 }
 
 void Executor::throwIfFailed() {

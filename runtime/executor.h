@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -37,10 +36,13 @@ class Executor {
   /// Compiles and loads a kernel now, so that its first launch need not.
   void prepare(int kernel);
 
-  /// Starts the call's kernels, and gives the outputs without waiting for them. If it throws, it
-  /// has released all that it allocated. It first does what `throwIfFailed` does.
-  std::vector<Tensor> run(std::span<const TensorView> inputs, Allocator& allocator,
-                          const CallOptions& options = {});
+  /// Starts the call's kernels, and leaves the outputs with the allocator. It waits only where the
+  /// program fetches a value. If it throws, it has released all that it allocated. It first does
+  /// what `throwIfFailed` does.
+  void start(Inputs inputs, Allocator& allocator, const CallOptions& options = {});
+
+  /// The same, for a caller whose allocator keeps no record of the outputs.
+  std::vector<Tensor> run(Inputs inputs, Allocator& allocator, const CallOptions& options = {});
 
   /// If a check on the device has failed, throws it as bad input, once. It does not wait.
   void throwIfFailed();
@@ -63,6 +65,7 @@ class Executor {
   Device* device_;
   KernelCompiler compiler_;
   std::vector<LoadedKernel> kernels_;
+  std::vector<bool> isUpdated_;  ///< By input.
   ErrorWord errorWord_;
 };
 

@@ -1,13 +1,19 @@
 #include "runtime/interpreter.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "runtime/division.h"
 #include "runtime/error.h"
+#include "runtime/host_functions.h"
+#include "runtime/overlap.h"
 #include "runtime/text.h"
 
 namespace gpucg::runtime {
 namespace {
+
+constexpr std::size_t kStopped = std::numeric_limits<std::size_t>::max();
 
 bool isEmpty(std::span<const std::int64_t> sizes) {
   return std::ranges::find(sizes, 0) != sizes.end();
@@ -27,26 +33,37 @@ std::int64_t floorMod(std::int64_t a, std::int64_t divisor) {
   return a % divisor + (a % divisor < 0 ? divisor : 0);
 }
 
+void checkCount(const Program& program, std::string_view what, std::size_t wanted,
+                std::size_t count) {
+  if (count == wanted) return;
+  throw Error(ErrorKind::BadInput, concat(program.name, " takes ", wanted, " ", what,
+                                          wanted == 1 ? "" : "s", ", but got ", count));
+}
+
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, std::span<const TensorView> inputs)
-    : program_(&program), inputs_(inputs), slots_(program.slots) {}
+// NOLINTNEXTLINE(*-member-init): to clear the arena would cost more than many a call.
+Interpreter::Interpreter(const Program& program, Inputs inputs)
+    : program_(&program), inputs_(inputs) {
+  slots_.assign(program.slots.begin(), program.slots.end());
+}
 
-void Interpreter::interpret() {
+bool Interpreter::interpret() {
   checkSignature();
   for (const Symbol& symbol : program().symbols) bind(symbol);
-  for (std::size_t place = 0; place < program().code.size();) place = execute(place);
+  for (std::size_t i = 0; i < inputs_.scalars.size(); ++i)
+    bind(program().scalars[i], inputs_.scalars[i]);
+  std::size_t place = 0;
+  while (place < program().code.size()) place = execute(place);
+  return place != kStopped;
 }
 
 void Interpreter::checkSignature() const {
   const std::size_t count = program().inputRanks.size();
-  if (inputs_.size() != count) {
-    throw Error(ErrorKind::BadInput,
-                concat(program().name, " takes ", count, count == 1 ? " input" : " inputs",
-                       ", but got ", inputs_.size()));
-  }
+  checkCount(program(), "input", count, inputs_.tensors.size());
+  checkCount(program(), "scalar", program().scalars.size(), inputs_.scalars.size());
   for (std::size_t i = 0; i < count; ++i) {
-    const auto& [type, address, sizes, strides] = inputs_[i];
+    const auto& [type, address, sizes, strides] = inputOf(i);
     if (type != program().buffers[i].type) rejectInput(i, concat("its type is ", nameOf(type)));
     if (sizes.size() != program().inputRanks[i] || anyNegative(sizes)) {
       rejectInput(i, concat("its sizes are ", sizes));
@@ -61,19 +78,32 @@ void Interpreter::checkSignature() const {
 }
 
 void Interpreter::bind(const Symbol& symbol) {
-  const TensorView& input = inputs_[symbol.input];
+  const TensorView& input = inputOf(symbol.input);
   std::int64_t& value = slots_[symbol.slot];
   switch (symbol.source) {
     case Source::Size:
       value = input.sizes[symbol.dimension];
       break;
     case Source::Stride:
-      // No symbol is negative. If the stride matters, `checkInput` then rejects it.
+      // A stride's symbol is not negative. If the stride matters, `checkInput` then rejects it.
       value = std::max<std::int64_t>(strideOf(symbol.input, symbol.dimension), 0);
       break;
     case Source::Address:
       value = static_cast<std::int64_t>(input.address);
       break;
+  }
+}
+
+void Interpreter::bind(const ScalarInput& scalar, HostScalar value) {
+  if (scalar.type == ElementType::F64) {
+    slots_[scalar.slot] = std::bit_cast<std::int64_t>(
+        std::visit([](auto number) { return static_cast<double>(number); }, value));
+  } else if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+    slots_[scalar.slot] = *integer;
+  } else {
+    throw Error(ErrorKind::BadInput,
+                concat("input ", scalar.name, " is declared int, but is a float"),
+                scalar.place.line, scalar.place.column);
   }
 }
 
@@ -92,14 +122,34 @@ std::size_t Interpreter::execute(std::size_t place) {
       return slots_[instruction.left] < 0 ? target : next;
     case Op::JumpIfNonNegative:
       return slots_[instruction.left] >= 0 ? target : next;
+    case Op::Repeat:
+      ++slots_[instruction.left];
+      return onRepeat() ? target : kStopped;
     case Op::Reject:
       reject(program().rejections[target].text, program().rejections[target].place);
     case Op::CheckInput:
       checkInput(program().layouts[target]);
       return next;
-    case Op::Allocate:
-      allocate(program().layouts[target]);
+    case Op::CheckApart:
+      checkApart(program().layouts[target]);
       return next;
+    case Op::CheckUpdates:
+      onCheckUpdates();
+      return next;
+    case Op::Evaluate:
+      evaluate(program().formulas[target]);
+      return next;
+    case Op::Allocate:
+      onAllocate(requestFor(program().layouts[target]));
+      return next;
+    case Op::Move:
+      onMove(requestFor(program().layouts[target]), instruction.left);
+      return next;
+    case Op::Fetch: {
+      const std::optional<std::int64_t> value = onFetch(instruction.target);
+      slots_[instruction.left] = value.value_or(0);
+      return value ? next : kStopped;
+    }
     case Op::Release:
       onRelease(instruction.target);
       return next;
@@ -144,7 +194,7 @@ std::int64_t Interpreter::compute(const Instruction& instruction) const {
 }
 
 void Interpreter::checkInput(const Layout& layout) {
-  const TensorView& input = inputs_[layout.buffer];
+  const TensorView& input = inputOf(layout.buffer);
   resolve(layout);
   if (!std::ranges::equal(input.sizes, sizes_)) {
     rejectInput(layout.buffer,
@@ -162,16 +212,34 @@ void Interpreter::checkInput(const Layout& layout) {
   onInput(layout.buffer, input.address, bytesOf(layout.buffer));
 }
 
-void Interpreter::allocate(const Layout& layout) {
+void Interpreter::checkApart(const Layout& layout) {
   resolve(layout);
-  onAllocate({
+  if (bytesOf(layout.buffer) == 0 || !mayOverlapItself(sizes_, strides_)) return;
+  const BufferInfo& info = program().buffers[layout.buffer];
+  reject(concat(info.name, " is written, but its elements may overlap: its sizes are ", sizes_,
+                " and its strides ", strides_),
+         info.place);
+}
+
+void Interpreter::evaluate(const Formula& formula) {
+  const HostFunction& function = hostFunctions()[formula.function];
+  const auto [a, b, c] = formula.operands;
+  const std::optional<std::int64_t> result = function.apply({slots_[a], slots_[b], slots_[c]});
+  if (!result)
+    reject(concat("the result of ", function.name, " on the host is not an integer of 64 bits"));
+  slots_[formula.result] = *result;
+}
+
+BufferRequest Interpreter::requestFor(const Layout& layout) {
+  resolve(layout);
+  return {
       .buffer = static_cast<int>(layout.buffer),
-      .isOutput = std::ranges::find(program().outputs, layout.buffer) != program().outputs.end(),
+      .isOutput = program().buffers[layout.buffer].reachesOutput,
       .type = program().buffers[layout.buffer].type,
       .sizes = sizes_,
       .strides = strides_,
       .bytes = bytesOf(layout.buffer),
-  });
+  };
 }
 
 void Interpreter::launch(const LaunchSite& site) {
@@ -222,7 +290,7 @@ std::size_t Interpreter::bytesOf(std::uint32_t buffer) const {
 }
 
 std::int64_t Interpreter::strideOf(std::uint32_t input, std::size_t dimension) const {
-  const TensorView& view = inputs_[input];
+  const TensorView& view = inputOf(input);
   if (!view.strides.empty()) return view.strides[dimension];
   std::int64_t stride = 1;
   for (const std::int64_t size : view.sizes.subspan(dimension + 1)) {
@@ -238,6 +306,10 @@ std::string Interpreter::describeSizes() const {
   for (const Symbol& symbol : program().symbols) {
     if (symbol.source == Source::Address) continue;
     text += concat(text.empty() ? " (" : ", ", symbol.name, " = ", slots_[symbol.slot]);
+  }
+  for (const ScalarInput& scalar : program().scalars) {
+    if (scalar.type != ElementType::I64) continue;
+    text += concat(text.empty() ? " (" : ", ", scalar.name, " = ", slots_[scalar.slot]);
   }
   return text.empty() ? text : text + ")";
 }

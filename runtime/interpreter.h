@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory_resource>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,32 +27,46 @@ class Interpreter {
   Interpreter& operator=(Interpreter&&) = delete;
   virtual ~Interpreter() = default;
 
-  void interpret();
+  /// False if a subclass stopped it before the end.
+  bool interpret();
 
  protected:
-  Interpreter(const Program& program, std::span<const TensorView> inputs);
+  Interpreter(const Program& program, Inputs inputs);
 
   virtual void onInput(std::uint32_t buffer, Address address, std::size_t bytes) = 0;
+  virtual void onCheckUpdates() = 0;
   virtual void onAllocate(const BufferRequest& request) = 0;
+  virtual void onMove(const BufferRequest& to, std::uint32_t from) = 0;
   virtual void onRelease(std::uint32_t buffer) = 0;
   /// Only for a grid that is not empty.
   virtual void onLaunch(const LaunchSite& site, const LaunchInfo& info) = 0;
+  /// These two may stop the call, by giving no value or false.
+  virtual std::optional<std::int64_t> onFetch(std::uint32_t buffer) = 0;
+  virtual bool onRepeat() = 0;
 
   const Program& program() const { return *program_; }
   std::int64_t valueOf(Slot slot) const { return slots_[slot]; }
-  bool isInput(std::size_t buffer) const { return buffer < inputs_.size(); }
+  const TensorView& inputOf(std::size_t buffer) const { return inputs_.tensors[buffer]; }
+  bool isInput(std::size_t buffer) const { return buffer < inputs_.tensors.size(); }
+
+  /// Memory that lasts as long as the call. A small call does not touch the heap.
+  std::pmr::memory_resource* arena() { return &arena_; }
 
   /// Such as ` (B = 4, S = 100)`, to end a message with.
   std::string describeSizes() const;
+  [[noreturn]] void reject(std::string_view cause, Place place = {}) const;
 
  private:
   void checkSignature() const;
   void bind(const Symbol& symbol);
-  /// Gives the place of the next instruction.
+  void bind(const ScalarInput& scalar, HostScalar value);
+  /// Gives the place of the next instruction, or `kStopped`.
   std::size_t execute(std::size_t place);
   std::int64_t compute(const Instruction& instruction) const;
   void checkInput(const Layout& layout);
-  void allocate(const Layout& layout);
+  void checkApart(const Layout& layout);
+  void evaluate(const Formula& formula);
+  BufferRequest requestFor(const Layout& layout);
   void launch(const LaunchSite& site);
 
   /// Reads a layout's slots into `sizes_` and `strides_`.
@@ -58,13 +75,14 @@ class Interpreter {
   std::int64_t strideOf(std::uint32_t input, std::size_t dimension) const;
 
   [[noreturn]] void rejectInput(std::size_t input, std::string_view cause) const;
-  [[noreturn]] void reject(std::string_view cause, Place place = {}) const;
 
   const Program* program_;
-  std::span<const TensorView> inputs_;
-  std::vector<std::int64_t> slots_;
-  std::vector<std::int64_t> sizes_;
-  std::vector<std::int64_t> strides_;
+  Inputs inputs_;
+  std::array<std::byte, 16384> stack_;
+  std::pmr::monotonic_buffer_resource arena_{stack_.data(), stack_.size()};
+  std::pmr::vector<std::int64_t> slots_{&arena_};
+  std::pmr::vector<std::int64_t> sizes_{&arena_};
+  std::pmr::vector<std::int64_t> strides_{&arena_};
 };
 
 }  // namespace gpucg::runtime

@@ -9,12 +9,16 @@
 namespace gpucg::runtime {
 namespace {
 
+/// A loop need not end, and a plan must.
+constexpr int kMaxRounds = 4096;
+
 class Planner final : public Interpreter {
  public:
-  Planner(const Program& program, std::span<const TensorView> inputs)
+  Planner(const Program& program, Inputs inputs)
       : Interpreter(program, inputs), bytes_(program.buffers.size()) {}
 
-  Plan finish() {
+  Plan run() {
+    plan_.isPartial = !interpret();
     for (const Symbol& symbol : program().symbols) {
       if (symbol.source == Source::Address) continue;
       plan_.sizes.emplace_back(symbol.name, valueOf(symbol.slot));
@@ -24,6 +28,8 @@ class Planner final : public Interpreter {
 
  private:
   void onInput(std::uint32_t /*buffer*/, Address /*address*/, std::size_t /*bytes*/) override {}
+
+  void onCheckUpdates() override {}
 
   void onAllocate(const BufferRequest& request) override {
     if (request.bytes > std::numeric_limits<std::size_t>::max() - liveBytes_) {
@@ -42,23 +48,28 @@ class Planner final : public Interpreter {
     plan_.peakBytes = std::max(plan_.peakBytes, liveBytes_);
   }
 
+  void onMove(const BufferRequest& to, std::uint32_t from) override {
+    bytes_[static_cast<std::size_t>(to.buffer)] = std::exchange(bytes_[from], 0);
+  }
+
   void onRelease(std::uint32_t buffer) override { liveBytes_ -= std::exchange(bytes_[buffer], 0); }
 
   void onLaunch(const LaunchSite& /*site*/, const LaunchInfo& info) override {
     plan_.launches.push_back(info);
   }
 
+  std::optional<std::int64_t> onFetch(std::uint32_t /*buffer*/) override { return std::nullopt; }
+
+  bool onRepeat() override { return ++rounds_ < kMaxRounds; }
+
   Plan plan_;
+  int rounds_ = 0;
   std::vector<std::size_t> bytes_;
   std::size_t liveBytes_ = 0;
 };
 
 }  // namespace
 
-Plan plan(const Program& program, std::span<const TensorView> inputs) {
-  Planner planner(program, inputs);
-  planner.interpret();
-  return planner.finish();
-}
+Plan plan(const Program& program, Inputs inputs) { return Planner(program, inputs).run(); }
 
 }  // namespace gpucg::runtime

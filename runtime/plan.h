@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,10 +33,13 @@ struct Plan {
   std::vector<PlannedBuffer> buffers;                       ///< In the order of allocation.
   std::vector<LaunchInfo> launches;
   std::size_t peakBytes = 0;  ///< Of outputs and temporaries.
+  /// It ends early: where the call would read a value from the device, or after very many rounds.
+  bool isPartial = false;
 };
 
 /// Checks the inputs as a call does, with no device. Only the alignment of their addresses counts,
-/// so 0 stands for memory that is yet to be allocated. The program must be valid.
-Plan plan(const Program& program, std::span<const TensorView> inputs);
+/// so 0 stands for memory that is yet to be allocated. So their overlaps are not checked. The
+/// program must be valid.
+Plan plan(const Program& program, Inputs inputs);
 
 }  // namespace gpucg::runtime

@@ -31,9 +31,10 @@ struct BufferInfo {
   ElementType type = ElementType::F32;
   std::string declaration;  ///< Such as `bf16[B, 4096]`.
   Place place;
+  bool reachesOutput = false;  ///< It is an output, or its memory may move to one.
 };
 
-/// A buffer's shape, as the slots that hold it when `CheckInput` or `Allocate` runs.
+/// A buffer's shape, as the slots that hold it when its instruction runs.
 struct Layout {
   std::uint32_t buffer = 0;
   std::vector<Slot> sizes;
@@ -49,6 +50,21 @@ struct Symbol {
   Source source = Source::Size;
   std::uint32_t input = 0;
   std::uint32_t dimension = 0;
+};
+
+/// A number that the caller passes. The slot of an `F64` holds its bits.
+struct ScalarInput {
+  std::string name;
+  ElementType type = ElementType::I64;
+  Slot slot = 0;
+  Place place;
+};
+
+/// Slot `result` = `hostFunctions()[function]` of as many operands as it takes.
+struct Formula {
+  std::uint32_t function = 0;
+  Slot result = 0;
+  std::array<Slot, 3> operands = {};
 };
 
 struct KernelInfo {
@@ -90,12 +106,18 @@ enum class Op : std::uint8_t {
   JumpIfNonZero,
   JumpIfNegative,
   JumpIfNonNegative,
+  Repeat,  ///< Adds 1 to slot `left`, and goes back to instruction `target`.
 
-  Reject,      ///< The input is bad, for the reason `rejections[target]`.
-  CheckInput,  ///< Compares an input with `layouts[target]`.
-  Allocate,    ///< Allocates a buffer with `layouts[target]`.
-  Release,     ///< Ends the use of `buffers[target]`.
-  Launch,      ///< Runs `launches[target]`, unless its grid is empty.
+  Reject,        ///< The input is bad, for the reason `rejections[target]`.
+  CheckInput,    ///< Compares an input with `layouts[target]`.
+  CheckApart,    ///< Checks that `layouts[target]` gives each element a place of its own.
+  CheckUpdates,  ///< Checks that no updated input overlaps another input.
+  Evaluate,      ///< Computes `formulas[target]`.
+  Allocate,      ///< Allocates a buffer with `layouts[target]`.
+  Move,          ///< Gives the buffer of `layouts[target]` the memory of `buffers[left]`.
+  Fetch,    ///< Slot `left` = the one element of `buffers[target]`, once the stream has reached it.
+  Release,  ///< Ends the use of `buffers[target]`.
+  Launch,   ///< Runs `launches[target]`, unless its grid is empty.
 };
 
 struct Instruction {
@@ -112,7 +134,9 @@ struct Program {
 
   std::vector<BufferInfo> buffers;
   std::vector<std::uint32_t> inputRanks;  ///< One for each input; they are the first buffers.
+  std::vector<ScalarInput> scalars;
   std::vector<std::uint32_t> outputs;
+  std::vector<std::uint32_t> updated;  ///< The inputs that kernels may write.
   std::vector<KernelInfo> kernels;
   std::vector<Message> rejections;
   std::vector<Message> failures;  ///< A kernel reports `failures[i]` as `i + 1`.
@@ -120,12 +144,13 @@ struct Program {
   std::vector<std::int64_t> slots;  ///< Their first values, and so the constants.
   std::vector<Symbol> symbols;
   std::vector<Layout> layouts;
+  std::vector<Formula> formulas;
   std::vector<LaunchSite> launches;
   std::vector<Instruction> code;
 };
 
 /// Throws bad input unless every number that refers to a table, a slot or an instruction is in
-/// range, so that a call stays within the program and ends.
+/// range, so that a call stays within the program.
 void validate(const Program& program);
 
 std::vector<std::byte> serialize(const Program& program);

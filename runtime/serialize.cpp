@@ -11,7 +11,8 @@ namespace gpucg::runtime {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'g', 'p', 'u', 'c', 'g', 'p', 'r', 'g'};
-/// Any change to the fields below, or to what an `Op` means, needs a new version.
+/// Any change to the fields below, or to what an `Op` or a host function's number means, needs a
+/// new version.
 constexpr std::uint32_t kVersion = 1;
 
 template <class T, class Record>
@@ -23,9 +24,13 @@ concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 // One list of fields serves the writer and the reader, so that they cannot disagree.
 void transfer(auto& io, Is<Place> auto& x) { io(x.line, x.column); }
 void transfer(auto& io, Is<Message> auto& x) { io(x.text, x.place); }
-void transfer(auto& io, Is<BufferInfo> auto& x) { io(x.name, x.type, x.declaration, x.place); }
+void transfer(auto& io, Is<BufferInfo> auto& x) {
+  io(x.name, x.type, x.declaration, x.place, x.reachesOutput);
+}
 void transfer(auto& io, Is<Layout> auto& x) { io(x.buffer, x.sizes, x.strides); }
 void transfer(auto& io, Is<Symbol> auto& x) { io(x.name, x.slot, x.source, x.input, x.dimension); }
+void transfer(auto& io, Is<ScalarInput> auto& x) { io(x.name, x.type, x.slot, x.place); }
+void transfer(auto& io, Is<Formula> auto& x) { io(x.function, x.result, x.operands); }
 void transfer(auto& io, Is<Instruction> auto& x) { io(x.op, x.target, x.left, x.right); }
 void transfer(auto& io, Is<KernelInfo> auto& x) {
   io(x.name, x.computes, x.tile, x.threads, x.sharedBytes, x.canFail, x.code);
@@ -34,8 +39,8 @@ void transfer(auto& io, Is<LaunchSite> auto& x) {
   io(x.kernel, x.grid, x.buffers, x.scalars, x.bytes, x.flops);
 }
 void transfer(auto& io, Is<Program> auto& x) {
-  io(x.name, x.arch, x.buffers, x.inputRanks, x.outputs, x.kernels, x.rejections, x.failures,
-     x.slots, x.symbols, x.layouts, x.launches, x.code);
+  io(x.name, x.arch, x.buffers, x.inputRanks, x.scalars, x.outputs, x.updated, x.kernels,
+     x.rejections, x.failures, x.slots, x.symbols, x.layouts, x.formulas, x.launches, x.code);
 }
 
 /// FNV-1a.

@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "runtime/error.h"
+#include "runtime/host_functions.h"
 #include "runtime/program.h"
 #include "runtime/text.h"
 
@@ -36,6 +37,19 @@ void checkBuffers(const Program& program) {
     require(!isInput(program, output), "an input is an output");
     require(std::ranges::count(program.outputs, output) == 1, "an output is repeated");
   }
+  for (const std::uint32_t input : program.updated) entryOf(program.inputRanks, input, "input");
+}
+
+void check(const Program& program, const ScalarInput& scalar) {
+  entryOf(program.slots, scalar.slot, "slot");
+  require(scalar.type == ElementType::I64 || scalar.type == ElementType::F64,
+          "a scalar is neither i64 nor f64");
+}
+
+void check(const Program& program, const Formula& formula) {
+  require(formula.function < hostFunctions().size(), "a formula has an unknown function");
+  entryOf(program.slots, formula.result, "slot");
+  checkSlots(program, formula.operands);
 }
 
 void check(const Program& program, const Symbol& symbol) {
@@ -86,6 +100,10 @@ void checkInstruction(const Program& program, std::size_t place) {
     case Op::Jump:
       require(target > place && target <= program.code.size(), "a jump does not lead ahead");
       return;
+    case Op::Repeat:
+      entryOf(program.slots, left, "slot");
+      require(target <= place, "a loop does not lead back");
+      return;
     case Op::Reject:
       entryOf(program.rejections, target, "rejection");
       return;
@@ -95,10 +113,25 @@ void checkInstruction(const Program& program, std::size_t place) {
               "an input's layout has another rank");
       return;
     }
+    case Op::CheckApart:
+      entryOf(program.layouts, target, "layout");
+      return;
+    case Op::CheckUpdates:
+      return;
+    case Op::Evaluate:
+      entryOf(program.formulas, target, "formula");
+      return;
+    case Op::Move:
+      entryOf(program.buffers, left, "buffer");
+      require(!isInput(program, left), "an input is moved");
+      [[fallthrough]];
     case Op::Allocate:
       require(!isInput(program, entryOf(program.layouts, target, "layout").buffer),
               "an input is allocated");
       return;
+    case Op::Fetch:
+      entryOf(program.slots, left, "slot");
+      [[fallthrough]];
     case Op::Release:
       entryOf(program.buffers, target, "buffer");
       return;
@@ -114,6 +147,8 @@ void checkInstruction(const Program& program, std::size_t place) {
 void validate(const Program& program) {
   checkBuffers(program);
   for (const Symbol& symbol : program.symbols) check(program, symbol);
+  for (const ScalarInput& scalar : program.scalars) check(program, scalar);
+  for (const Formula& formula : program.formulas) check(program, formula);
   for (const Layout& layout : program.layouts) check(program, layout);
   for (const LaunchSite& site : program.launches) check(program, site);
   for (std::size_t i = 0; i < program.code.size(); ++i) checkInstruction(program, i);

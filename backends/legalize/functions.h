@@ -37,6 +37,9 @@ Value hypot(Value x, Value y);
 // next_after.cpp
 Value nextAfter(Value x, Value toward);
 
+// philox.cpp
+Value philox(Value key, Value counter);
+
 // trigonometric.cpp
 Value sin(Value x);
 Value cos(Value x);

@@ -26,6 +26,7 @@ constexpr auto kExpansions = std::to_array<Expansion>({
     {.op = Scalar::Mod, .binary = math::mod},
     {.op = Scalar::Rem, .binary = math::fmod},
     {.op = Scalar::Pow, .binary = math::pow},
+    {.op = Scalar::Philox, .binary = math::philox},
     {.op = Scalar::NextAfter, .binary = math::nextAfter},
     {.op = Scalar::Rsqrt, .unary = math::rsqrt},
     {.op = Scalar::Exp, .unary = math::exp},

@@ -44,6 +44,9 @@ class Dialect {
   virtual llvm::Value* blockId(Ir& ir, int dimension) const = 0;
   virtual void barrier(Ir& ir) const = 0;
   virtual llvm::Value* shuffleXor(Ir& ir, llvm::Value* word, int lanes) const = 0;
+  virtual llvm::Value* shuffle(Ir& ir, llvm::Value* word, llvm::Value* lane) const = 0;
+  /// The scope of atomics that all threads of a launch agree on.
+  virtual llvm::SyncScope::ID deviceScope(llvm::LLVMContext& context) const = 0;
 
   /// One of the `Approx` operations.
   virtual llvm::Value* approximate(Ir& ir, Scalar op, llvm::Value* x) const = 0;

@@ -108,6 +108,16 @@ class NvptxDialect final : public Dialect {
                               {allLanes, word, ir.getInt32(lanes), lastLane});
   }
 
+  llvm::Value* shuffle(Ir& ir, llvm::Value* word, llvm::Value* lane) const override {
+    llvm::Value* allLanes = ir.getInt32(~0U);
+    llvm::Value* lastLane = ir.getInt32(31);
+    return ir.CreateIntrinsic(intrinsic::nvvm_shfl_sync_idx_i32, {allLanes, word, lane, lastLane});
+  }
+
+  llvm::SyncScope::ID deviceScope(llvm::LLVMContext& context) const override {
+    return context.getOrInsertSyncScopeID("device");
+  }
+
   llvm::Value* approximate(Ir& ir, Scalar op, llvm::Value* x) const override {
     const auto call = [&](intrinsic::ID id) { return ir.CreateIntrinsic(x->getType(), id, {x}); };
     switch (op) {

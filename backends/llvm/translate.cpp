@@ -6,6 +6,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/IR/ConstantRange.h>
 
+#include "backends/llvm/atomics.h"
 #include "backends/llvm/scalars.h"
 #include "backends/llvm/words.h"
 
@@ -161,7 +162,13 @@ class Translator {
       case Op::MatrixMultiply:
         return dialect_.matrixMultiply(ir_, instruction.matrix, operands);
       case Op::ShuffleXor:
-        return {shuffleXor(operands[0], immediate)};
+        return {shuffle(operands[0], [&](llvm::Value* word) {
+          return dialect_.shuffleXor(ir_, word, immediate);
+        })};
+      case Op::Shuffle:
+        return {shuffle(operands[0], [&](llvm::Value* word) {
+          return dialect_.shuffle(ir_, word, operands[1]);
+        })};
       case Op::For:
         return {loop(instruction, operands[0], operands[1], operands[2])};
       case Op::If:
@@ -173,6 +180,10 @@ class Translator {
       case Op::Store:
         store(instruction, place(instruction.memory, operands[0]),
               llvm::ArrayRef(operands).drop_front());
+        break;
+      case Op::Atomic:
+        emitAtomic(ir_, dialect_, instruction.combines, typeOf(instruction.operands[1]),
+                   place(instruction.memory, operands[0]), operands[1], maskOf(instruction));
         break;
       case Op::CopyAsync: {
         const Place to = place(instruction.memory, operands[0]);
@@ -211,19 +222,20 @@ class Translator {
     return id;
   }
 
-  llvm::Value* shuffleXor(llvm::Value* value, int lanes) {
+  /// Passes a value of any type through `exchange`, in words of 32 bits.
+  llvm::Value* shuffle(llvm::Value* value,
+                       llvm::function_ref<llvm::Value*(llvm::Value*)> exchange) {
     llvm::Type* type = value->getType();
     const unsigned bits = type->getScalarSizeInBits();
     llvm::Type* carrier = ir_.getInt32Ty();
     if (bits == 64) {
       LlvmValues halves =
           elementsOf(ir_, ir_.CreateBitCast(value, llvm::FixedVectorType::get(carrier, 2)));
-      for (llvm::Value*& half : halves) half = dialect_.shuffleXor(ir_, half, lanes);
+      for (llvm::Value*& half : halves) half = exchange(half);
       return ir_.CreateBitCast(vectorOf(ir_, halves), type);
     }
     llvm::Value* word = ir_.CreateZExt(ir_.CreateBitCast(value, ir_.getIntNTy(bits)), carrier);
-    return ir_.CreateBitCast(
-        ir_.CreateTrunc(dialect_.shuffleXor(ir_, word, lanes), ir_.getIntNTy(bits)), type);
+    return ir_.CreateBitCast(ir_.CreateTrunc(exchange(word), ir_.getIntNTy(bits)), type);
   }
 
   /// The pointer may lie outside the memory when the constant brings it back, so it is not

@@ -1,11 +1,13 @@
 #include "backends/program/encoder.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <utility>
 
 #include "ir/program/bindings.h"
 #include "ir/program/printer.h"
+#include "runtime/host_functions.h"
 
 namespace gpucg::backends {
 namespace {
@@ -45,6 +47,17 @@ runtime::Source sourceOf(program::Source source) {
   return source == program::Source::Stride ? runtime::Source::Stride : runtime::Source::Address;
 }
 
+std::uint32_t functionFor(const Formula& formula) {
+  const std::span<const runtime::HostFunction> functions = runtime::hostFunctions();
+  const auto found = std::ranges::find_if(functions, [&](const runtime::HostFunction& function) {
+    return function.name == infoOf(formula.op).name &&
+           function.takesReals == isFloat(formula.operandType);
+  });
+  ensure(found != functions.end(), "the host has no {} of {}", infoOf(formula.op).name,
+         nameOf(formula.operandType));
+  return static_cast<std::uint32_t>(found - functions.begin());
+}
+
 /// Appends to a table, and gives the entry's number.
 template <class T>
 std::uint32_t add(std::vector<T>& table, std::type_identity_t<T> entry) {
@@ -58,26 +71,46 @@ class Encoder {
 
   runtime::Program encode() {
     copyTables();
-    for (const auto& [symbol, source, input, dimension] : program::bindingsOf(*source_)) {
-      symbols_[symbol] = add(flat_.slots, 0);
-      flat_.symbols.push_back({symbol, symbols_[symbol], sourceOf(source),
-                               static_cast<std::uint32_t>(input),
-                               static_cast<std::uint32_t>(dimension)});
-    }
-    for (BufferId id = 0; std::cmp_less(id, flat_.inputRanks.size()); ++id) {
-      emit(Op::CheckInput, layoutOf(id));
-    }
+    takeInputs();
     encode(source_->steps);
+    for (const BufferId output : source_->outputs) markReachesOutput(output);
     return std::move(flat_);
   }
 
  private:
   using Operation = std::tuple<Op, Slot, Slot>;
 
+  void takeInputs() {
+    for (const auto& [symbol, type, location] : source_->scalars) {
+      flat_.scalars.push_back({symbol, toRuntime(type), declare(symbol), placeOf(location)});
+    }
+    for (const auto& [symbol, source, input, dimension] : program::bindingsOf(*source_)) {
+      flat_.symbols.push_back({symbol, declare(symbol), sourceOf(source),
+                               static_cast<std::uint32_t>(input),
+                               static_cast<std::uint32_t>(dimension)});
+    }
+    for (BufferId id = 0; std::cmp_less(id, flat_.inputRanks.size()); ++id) {
+      emit(Op::CheckInput, layoutOf(id));
+    }
+    for (const BufferId id : source_->updated) checkApart(id);
+    if (!source_->updated.empty()) emit(Op::CheckUpdates, 0);
+  }
+
+  void checkApart(BufferId id) {
+    const Buffer& buffer = source_->buffers.at(id);
+    if (buffer.strides != contiguousStrides(buffer.sizes)) emit(Op::CheckApart, layoutOf(id));
+  }
+
+  void markReachesOutput(BufferId id) {
+    if (std::exchange(flat_.buffers.at(id).reachesOutput, true)) return;
+    for (const BufferId giver : givers_[id]) markReachesOutput(giver);
+  }
+
   void copyTables() {
     flat_.name = source_->name;
     flat_.arch = source_->arch;
     flat_.outputs.assign(source_->outputs.begin(), source_->outputs.end());
+    flat_.updated.assign(source_->updated.begin(), source_->updated.end());
     for (const Buffer& buffer : source_->buffers) {
       flat_.buffers.push_back({buffer.name, toRuntime(buffer.type), program::declarationOf(buffer),
                                placeOf(buffer.location)});
@@ -99,11 +132,20 @@ class Encoder {
   }
 
   void encode(const std::vector<program::Step>& steps) {
+    open(steps);
+    close(steps);
+  }
+
+  /// Encodes the steps, and leaves their symbols visible.
+  void open(const std::vector<program::Step>& steps) {
     for (const program::Step& step : steps) {
       std::visit([this](const auto& kind) { encode(kind); }, step);
     }
+  }
+
+  void close(const std::vector<program::Step>& steps) {
     for (const program::Step& step : steps) {
-      if (const auto* define = std::get_if<program::Define>(&step)) symbols_.erase(define->symbol);
+      if (const std::string* symbol = program::symbolOf(step)) symbols_.erase(*symbol);
     }
   }
 
@@ -114,6 +156,19 @@ class Encoder {
         function == HostFunction::Identity ? value : compute(opOf(function), value, value);
   }
 
+  void encode(const Formula& formula) {
+    std::array<Slot, 3> operands = {};
+    for (std::size_t i = 0; const Index& operand : formula.operands)
+      operands.at(i++) = slotOf(operand);
+    if (formula.op == Scalar::Bitcast ||
+        (formula.op == Scalar::Cast && formula.type == formula.operandType)) {
+      symbols_[formula.symbol] = operands[0];
+      return;
+    }
+    emit(Op::Evaluate,
+         add(flat_.formulas, {functionFor(formula), declare(formula.symbol), operands}));
+  }
+
   void encode(const Requirement& requirement) {
     const std::size_t mark = history_.size();
     const std::vector<std::uint32_t> accepted = jumpIfAny(requirement.anyOf, true);
@@ -122,7 +177,18 @@ class Encoder {
     forgetSince(mark);
   }
 
-  void encode(const program::Allocate& allocate) { emit(Op::Allocate, layoutOf(allocate.buffer)); }
+  void encode(const program::Allocate& allocate) {
+    if (source_->buffers.at(allocate.buffer).role == BufferRole::Output)
+      checkApart(allocate.buffer);
+    emit(Op::Allocate, layoutOf(allocate.buffer));
+  }
+
+  void encode(const program::Move& move) {
+    givers_[move.to].push_back(move.from);
+    emit(Op::Move, layoutOf(move.to), move.from);
+  }
+
+  void encode(const program::Fetch& fetch) { emit(Op::Fetch, fetch.buffer, declare(fetch.symbol)); }
 
   void encode(const program::Release& release) { emit(Op::Release, release.buffer); }
 
@@ -154,6 +220,22 @@ class Encoder {
       forgetSince(mark);
     }
     land(finished);
+  }
+
+  void encode(const program::Repeat& repeat) {
+    const Slot counter = declare(repeat.counter);
+    const Slot zero = constant(0);
+    emit(Op::Add, counter, zero, zero);
+    const std::size_t mark = history_.size();
+    const auto start = static_cast<std::uint32_t>(flat_.code.size());
+    open(repeat.test);
+    const std::vector<std::uint32_t> finished = jumpIfAny({&repeat.condition, 1}, false);
+    close(repeat.test);
+    encode(repeat.body);
+    emit(Op::Repeat, start, counter);
+    land(finished);
+    forgetSince(mark);
+    symbols_.erase(repeat.counter);
   }
 
   /// Tests in order, and jumps at the first condition whose truth is `holds`. Gives the jumps.
@@ -202,6 +284,9 @@ class Encoder {
     return compute(op, left, slotOf(atom.right()));
   }
 
+  /// Gives a symbol a slot of its own.
+  Slot declare(const std::string& name) { return symbols_[name] = add(flat_.slots, 0); }
+
   Slot symbolNamed(const std::string& name) const {
     const auto found = symbols_.find(name);
     ensure(found != symbols_.end(), "the symbol '{}' is not visible", name);
@@ -240,6 +325,7 @@ class Encoder {
   const program::Program* source_;
   runtime::Program flat_;
   std::map<std::string, Slot> symbols_;
+  std::map<BufferId, std::vector<BufferId>> givers_;  ///< Those whose memory may move to each.
   std::map<std::int64_t, Slot> constants_;
   std::map<Operation, Slot> computed_;  ///< On every path to the next instruction.
   std::vector<Operation> history_;      ///< The keys of `computed_`, oldest first.

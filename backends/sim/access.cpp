@@ -21,16 +21,12 @@ const Binding& bindingOf(const Warp& warp, const Access& access) {
   return warp.block->launch->bindings[access.memory];
 }
 
-std::string_view verbOf(const Access& access) {
-  return access.direction == Direction::Read ? "reads" : "writes";
-}
-
 [[noreturn]] void reportPlace(const Warp& warp, const Access& access, int lane, std::int64_t offset,
                               bool inBounds) {
   const Memory& memory = memoryOf(warp, access);
   const Binding& binding = bindingOf(warp, access);
-  const std::string what =
-      fmt::format("it {} {} bytes at {}[{}]", verbOf(access), access.width, memory.name, offset);
+  const std::string what = fmt::format("it {} {} bytes at {}[{}]", verbOf(access.use), access.width,
+                                       memory.name, offset);
   std::string cause = fmt::format("out of bounds: {}, but {} has {} elements", what, memory.name,
                                   binding.size / byteSize(memory.type));
   if (memory.space == Space::Global && binding.allocation == nullptr) {
@@ -66,11 +62,10 @@ Actor actorOf(const Warp& warp, const Access& access, int lane) {
 
 [[noreturn]] void reportHazard(const Warp& warp, const Access& access, int lane, std::size_t place,
                                Hazard hazard) {
-  const std::string what = fmt::format("it {} {}", verbOf(access),
+  const std::string what = fmt::format("it {} {}", verbOf(access.use),
                                        nameOfElement(*warp.block->launch, access.memory, place));
-  std::string cause =
-      fmt::format("race: {}, which {} {}, with no barrier between", what, nameOf(hazard.other),
-                  hazard.kind == Hazard::Kind::Read ? "reads" : "writes");
+  std::string cause = fmt::format("race: {}, which {} {}, with no barrier between", what,
+                                  nameOf(hazard.other), verbOf(hazard.use));
   if (hazard.kind == Hazard::Kind::Unwritten) {
     cause = fmt::format("unwritten memory: {} before its {} bytes are written", what, access.width);
   } else if (hazard.kind == Hazard::Kind::InFlight) {
@@ -116,7 +111,7 @@ void readShared(Warp& warp, const Access& access, const Places& places, Payloads
     copyBytes(to[lane].data(), &shared.bytes[place], access.width);
     return touchAll(shared.historiesOf(place, access.width), [&](History& history) {
       if (history.writer() == kNobody) return Hazard{Hazard::Kind::Unwritten};
-      return history.read(actor, epoch);
+      return history.share(actor, epoch);
     });
   });
 }
@@ -149,7 +144,7 @@ void readContested(Warp& warp, const Access& access, const Places& places, Paylo
     if (const Hazard hazard = requireWritten(page.written, place, access.width)) return hazard;
     copyBytes(to[lane].data(), &page.bytes[place % kPageBytes], access.width);
     return touchAll(journal.historiesOf(page, place, access.width),
-                    [&](History& history) { return history.read(actor, epoch); });
+                    [&](History& history) { return history.share(actor, epoch); });
   });
 }
 
@@ -169,7 +164,7 @@ void writeContested(Warp& warp, const Access& access, const Places& places, cons
 
 void count(Warp& warp, const Access& access, const Places& places) {
   MemoryTraffic& traffic = warp.block->traffic[access.memory];
-  (access.direction == Direction::Read ? traffic.reads : traffic.writes) +=
+  (access.use == Use::Read ? traffic.reads : traffic.writes) +=
       memoryOf(warp, access).space == Space::Shared ? sharedTraffic(access, places)
                                                     : globalTraffic(access, places);
 }
@@ -200,6 +195,21 @@ void write(Warp& warp, const Access& access, const Places& places, const Payload
   } else {
     writeContested(warp, access, places, from);
   }
+}
+
+void change(Warp& warp, const Access& access, const Places& places, const Changes& changes) {
+  Contested* contested = bindingOf(warp, access).contested;
+  Journal& journal = warp.block->outcome->journal;
+  const Epoch epoch = warp.block->epoch;
+  checkLanes(warp, access, places, [&](int lane, std::size_t place, Actor actor) {
+    Journal::Page& page = journal.pageOf(*contested, access.memory, place);
+    if (access.use != Use::Replace) {
+      if (const Hazard hazard = requireWritten(page.written, place, access.width)) return hazard;
+    }
+    journal.change(page, place, changes[lane]);
+    return touchAll(journal.historiesOf(page, place, access.width),
+                    [&](History& history) { return history.share(actor, epoch, access.use); });
+  });
 }
 
 std::string nameOfElement(const Launch& launch, thread::MemoryId memory, std::size_t place) {

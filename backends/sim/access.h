@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 
+#include "backends/sim/journal.h"
 #include "backends/sim/registers.h"
 #include "ir/thread/thread.h"
 
@@ -18,13 +19,11 @@ inline constexpr int kWidestAccess = 16;
 using Payload = std::array<std::byte, kWidestAccess>;
 using Payloads = std::array<Payload, kMaxLanes>;
 
-enum class Direction : std::uint8_t { Read, Write };
-
 /// What the lanes of a warp touch in one memory, for one instruction.
 struct Access {
   const thread::Instruction* statement = nullptr;
   thread::MemoryId memory = 0;
-  Direction direction = Direction::Read;
+  Use use = Use::Read;
   int width = 0;  ///< In bytes.
   LaneMask lanes = 0;
   bool collective = false;    ///< The warp makes it as a whole, so it is no lane's own.
@@ -40,6 +39,10 @@ Places locate(Warp& warp, const Access& access, thread::RegisterId offset);
 /// These move the bytes, and check for races and for reads of what is unwritten or in flight.
 void read(Warp& warp, const Access& access, const Places& places, Payloads& to);
 void write(Warp& warp, const Access& access, const Places& places, const Payloads& from);
+
+/// An atomic on global memory, lane after lane.
+using Changes = std::array<Change, kMaxLanes>;
+void change(Warp& warp, const Access& access, const Places& places, const Changes& changes);
 
 /// The element at a place, such as `tile[12]`.
 std::string nameOfElement(const Launch& launch, thread::MemoryId memory, std::size_t place);

@@ -5,6 +5,7 @@
 
 #include "backends/sim/handlers.h"
 #include "backends/sim/lanewise.h"
+#include "backends/sim/minimum.h"
 #include "ir/error.h"
 
 namespace gpucg::backends::sim {
@@ -87,14 +88,6 @@ Handler onIntegers(Scalar op) {
     default:
       return comparison<Signed>(op);
   }
-}
-
-/// IEEE 754's `minimum`: it passes NaN on, and puts -0 below 0.
-template <class Real>
-Real minimum(Real a, Real b) {
-  const Real ofEquals = std::signbit(a) ? a : b;
-  const Real ofOthers = a < b || std::isnan(a) ? a : b;
-  return a == b ? ofEquals : ofOthers;
 }
 
 template <class Real>

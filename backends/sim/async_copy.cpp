@@ -18,7 +18,7 @@ using thread::Instruction;
 Access sourceOf(const Instruction& copy, LaneMask lanes) {
   return {.statement = &copy,
           .memory = copy.source,
-          .direction = Direction::Read,
+          .use = Use::Read,
           .width = copy.immediate,
           .lanes = lanes};
 }
@@ -54,7 +54,7 @@ void copyAsync(const Step& step, Warp& warp) {
   const Access source = sourceOf(copy, warp.enabled(copy));
   const Access target{.statement = &copy,
                       .memory = copy.memory,
-                      .direction = Direction::Write,
+                      .use = Use::Write,
                       .width = copy.immediate,
                       .lanes = warp.active,
                       .asynchronous = true};

@@ -45,11 +45,21 @@ void runAssign(const Step& step, Warp& warp) {
 }
 
 template <class Lane>
-void runShuffle(const Step& step, Warp& warp) {
+void runShuffleXor(const Step& step, Warp& warp) {
   warp.requireConverged(step, "shuffle");
   const int distance = step.instruction->immediate;
   warp.registers.generate<Lane>(step.result, [&](int lane) {
     return warp.registers.get<Lane>(step.operands[0], lane ^ distance);
+  });
+}
+
+template <class Lane>
+void runShuffle(const Step& step, Warp& warp) {
+  warp.requireConverged(step, "shuffle");
+  Registers& registers = warp.registers;
+  registers.generate<Lane>(step.result, [&](int lane) {
+    const int source = registers.get<std::int32_t>(step.operands[1], lane);
+    return registers.get<Lane>(step.operands[0], source & (registers.lanes() - 1));
   });
 }
 
@@ -125,6 +135,10 @@ Handler assign(Type type) {
 }
 
 Handler shuffleXor(Type type) {
+  return byWidth<runShuffleXor<std::int32_t>, runShuffleXor<std::int64_t>>(type);
+}
+
+Handler shuffle(Type type) {
   return byWidth<runShuffle<std::int32_t>, runShuffle<std::int64_t>>(type);
 }
 

@@ -136,6 +136,9 @@ class Decoder {
       case Op::Store:
         noteAccess(instruction.memory, (operands.size() - 1) * byteSize(typeOf(operands[1])));
         return store(typeOf(operands[1]));
+      case Op::Atomic:
+        noteAccess(instruction.memory, byteSize(typeOf(operands[1])));
+        return atomic(instruction.combines, typeOf(operands[1]));
       case Op::CopyAsync:
         noteAccess(instruction.memory, instruction.immediate);
         noteAccess(instruction.source, instruction.immediate);
@@ -150,6 +153,8 @@ class Decoder {
         return matrixMultiply(instruction.matrix);
       case Op::ShuffleXor:
         return shuffleXor(typeOf(results[0]));
+      case Op::Shuffle:
+        return shuffle(typeOf(results[0]));
       case Op::Barrier:
         return barrier;
       case Op::Fail:

@@ -12,6 +12,7 @@ void threadId(const Step& step, Warp& warp);
 void blockId(const Step& step, Warp& warp);
 Handler assign(Type type);
 Handler shuffleXor(Type type);
+Handler shuffle(Type type);
 void beginIf(const Step& step, Warp& warp);
 void beginElse(const Step& step, Warp& warp);
 Handler beginLoop(Type counter);
@@ -30,6 +31,9 @@ Handler approximation(Scalar op);
 // load_store.cpp
 Handler load(Type type);
 Handler store(Type type);
+
+// atomic.cpp
+Handler atomic(std::optional<Scalar> combines, Type type);
 
 // async_copy.cpp
 void copyAsync(const Step& step, Warp& warp);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace gpucg::backends::sim {
 
@@ -14,12 +16,29 @@ inline constexpr Actor kNobody = 0xffff;
 /// race is found whichever of them happens to run first.
 using Epoch = std::uint32_t;
 
+/// How a granule is touched. Actors that touch it in the same way do not race, unless they `Write`.
+/// The last five are atomics.
+enum class Use : std::uint8_t { Read, Write, Replace, Add, Mul, Min, Max };
+
+/// Such as `reads`.
+constexpr std::string_view verbOf(Use use) {
+  constexpr std::array kVerbs = {"reads",
+                                 "writes",
+                                 "atomically writes",
+                                 "atomically adds to",
+                                 "atomically multiplies",
+                                 "atomically lowers",
+                                 "atomically raises"};
+  return kVerbs[static_cast<std::size_t>(use)];
+}
+
 /// Why an access is wrong, if it is.
 struct Hazard {
-  enum class Kind : std::uint8_t { None, Unwritten, InFlight, Written, Read };
+  enum class Kind : std::uint8_t { None, Unwritten, InFlight, Race };
 
   Kind kind = Kind::None;
   Actor other = kNobody;
+  Use use = Use::Write;  ///< The other's, in a race.
 
   explicit operator bool() const { return kind != Kind::None; }
 };
@@ -27,21 +46,29 @@ struct Hazard {
 /// What one block has done to a granule of memory.
 class History {
  public:
-  /// The last actor that wrote it, and one that has read it since. Either may be nobody.
+  /// The last actor that wrote it, and one that has shared it since. Either may be nobody.
   Actor writer() const { return writer_; }
-  Actor reader() const { return reader_; }
+  Actor sharer() const { return sharer_; }
+  Use sharing() const { return sharing_; }
 
-  Hazard read(Actor actor, Epoch epoch) {
+  /// Any use but `Write`. To follow another such use counts as a write.
+  Hazard share(Actor actor, Epoch epoch, Use use = Use::Read) {
+    const bool differs = sharer_ != kNobody && use != sharing_;
     if (const Hazard hazard = enter(actor, epoch)) return hazard;
-    if (reader_ == kNobody) reader_ = actor;
-    if (reader_ != actor) otherReader_ = actor;
+    if (differs && sharer_ != kNobody) {
+      if (const Hazard hazard = write(actor, epoch)) return hazard;
+    }
+    if (differs) writer_ = actor;
+    sharing_ = use;
+    if (sharer_ == kNobody) sharer_ = actor;
+    if (sharer_ != actor) otherSharer_ = actor;
     return {};
   }
 
   Hazard write(Actor actor, Epoch epoch) {
     if (const Hazard hazard = enter(actor, epoch)) return hazard;
-    const Actor rival = reader_ == actor ? otherReader_ : reader_;
-    if (rival != kNobody) return {Hazard::Kind::Read, rival};
+    const Actor rival = sharer_ == actor ? otherSharer_ : sharer_;
+    if (rival != kNobody) return {Hazard::Kind::Race, rival, sharing_};
     writer_ = actor;
     write_ = Write::Recent;
     return {};
@@ -58,7 +85,7 @@ class History {
   void land(Epoch epoch) {
     epoch_ = epoch;
     write_ = Write::Recent;
-    reader_ = kNobody;
+    sharer_ = kNobody;
   }
 
  private:
@@ -69,18 +96,19 @@ class History {
     if (epoch_ != epoch) {
       epoch_ = epoch;
       write_ = Write::Settled;
-      reader_ = otherReader_ = kNobody;
+      sharer_ = otherSharer_ = kNobody;
     }
-    if (write_ == Write::Recent && writer_ != actor) return {Hazard::Kind::Written, writer_};
+    if (write_ == Write::Recent && writer_ != actor) return {Hazard::Kind::Race, writer_};
     return {};
   }
 
   Epoch epoch_ = 0;
   Write write_ = Write::Settled;
+  Use sharing_ = Use::Read;
   Actor writer_ = kNobody;
-  /// Two readers are enough: whoever writes next differs from one of them.
-  Actor reader_ = kNobody;
-  Actor otherReader_ = kNobody;
+  /// Two sharers are enough: whoever writes next differs from one of them.
+  Actor sharer_ = kNobody;
+  Actor otherSharer_ = kNobody;
 };
 
 /// Applies `touch` to the granules of one access, and gives the first hazard.

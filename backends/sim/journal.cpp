@@ -42,11 +42,11 @@ std::optional<Collision> Journal::claim(const Page& page, std::uint32_t firstThr
   std::size_t granule = page.start >> bits;
   for (const History& history : historiesOf(page, 0, kPageBytes)) {
     const bool writes = history.writer() != kNobody;
-    const Actor actor = writes ? history.writer() : history.reader();
+    const Actor actor = writes ? history.writer() : history.sharer();
     if (actor != kNobody) {
-      const Claim own(firstThread + actor, writes);
+      const Claim own(firstThread + actor, writes ? Use::Write : history.sharing());
       Claim& first = page.owner->claims[granule];
-      if (first && (writes || first.writes())) {
+      if (first && (writes || first.use() != own.use())) {
         return Collision{page.memory, granule << bits, first, own};
       }
       if (!first) first = own;
@@ -56,17 +56,29 @@ std::optional<Collision> Journal::claim(const Page& page, std::uint32_t firstThr
   return std::nullopt;
 }
 
+void Journal::change(Page& page, std::size_t byte, const Change& change) {
+  change.combine(&page.bytes[byte % kPageBytes], change.operand.data());
+  page.written |= maskOf(byte, change.width);
+  changes_.push_back({page.owner->allocation, byte, change});
+}
+
 std::optional<Collision> Journal::commit(std::uint32_t firstThread) {
   for (const Page& page : pages_) {
     if (const auto collision = claim(page, firstThread)) return collision;
-    writeBack(page);
   }
+  for (const auto& [allocation, byte, change] : changes_) {
+    change.combine(&allocation->bytes[byte], change.operand.data());
+    allocation->written[byte / kPageBytes] |= maskOf(byte, change.width);
+  }
+  // What the block also stored to is its alone, and its page has the changes in their order.
+  for (const Page& page : pages_) writeBack(page);
   return std::nullopt;
 }
 
 void Journal::clear() {
   pages_.clear();
   histories_.clear();
+  changes_.clear();
   pageAt_.clear();
 }
 

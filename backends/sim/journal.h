@@ -14,16 +14,19 @@ namespace gpucg::backends::sim {
 /// An access to global memory by a thread, which is numbered across the whole grid.
 class Claim {
  public:
-  static constexpr std::uint64_t kMaxThreads = (std::uint64_t{1} << 31) - 1;
+  static constexpr std::uint64_t kMaxThreads = (std::uint64_t{1} << 29) - 1;
 
   Claim() = default;
-  Claim(std::uint32_t thread, bool writes) : bits_((thread + 1) * 2 + (writes ? 1 : 0)) {}
+  Claim(std::uint32_t thread, Use use)
+      : bits_((thread + 1) * kUses + static_cast<std::uint32_t>(use)) {}
 
   explicit operator bool() const { return bits_ != 0; }
-  std::uint32_t thread() const { return bits_ / 2 - 1; }
-  bool writes() const { return bits_ % 2 != 0; }
+  std::uint32_t thread() const { return bits_ / kUses - 1; }
+  Use use() const { return static_cast<Use>(bits_ % kUses); }
 
  private:
+  static constexpr std::uint32_t kUses = 8;
+
   std::uint32_t bits_ = 0;
 };
 
@@ -34,7 +37,14 @@ struct Contested {
   std::vector<Claim> claims = {};
 };
 
-/// Two blocks' claims on a granule, of which at least one writes.
+/// What an atomic does to one element.
+struct Change {
+  void (*combine)(std::byte* element, const std::byte* operand) = nullptr;
+  std::size_t width = 0;
+  std::array<std::byte, 8> operand = {};
+};
+
+/// Two blocks' claims on a granule that race.
 struct Collision {
   thread::MemoryId memory = 0;
   std::size_t byte = 0;  ///< In the allocation.
@@ -54,7 +64,7 @@ class Journal {
     std::size_t start = 0;        ///< In the allocation.
     std::size_t firstHistory = 0;
     ByteMask written = 0;  ///< By this block or before it.
-    ByteMask stored = 0;   ///< By this block.
+    ByteMask stored = 0;   ///< By this block, other than atomically.
     std::array<std::byte, kPageBytes> bytes = {};
   };
 
@@ -72,16 +82,26 @@ class Journal {
     return {&histories_[page.firstHistory + (byte % kPageBytes >> bits)], count >> bits};
   }
 
-  /// Claims what the block touched and writes what it stored, up to the first collision.
+  /// Changes the page now, and the allocation, which other blocks may change too, at the commit.
+  void change(Page& page, std::size_t byte, const Change& change);
+
+  /// Claims what the block touched and, unless that collides, makes its changes and stores.
   std::optional<Collision> commit(std::uint32_t firstThread);
   void clear();
 
  private:
+  struct PendingChange {
+    Allocation* allocation = nullptr;
+    std::size_t byte = 0;
+    Change change;
+  };
+
   std::size_t open(Contested& owner, thread::MemoryId memory, std::size_t start);
   std::optional<Collision> claim(const Page& page, std::uint32_t firstThread);
 
   std::vector<Page> pages_;
   std::vector<History> histories_;
+  std::vector<PendingChange> changes_;
   std::unordered_map<runtime::Address, std::size_t> pageAt_;
   std::size_t last_ = 0;
 };

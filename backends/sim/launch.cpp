@@ -105,11 +105,11 @@ std::string nameOfBlock(const Launch& launch, std::uint32_t block) {
 Fault faultOf(const Launch& launch, const Collision& collision) {
   const auto threads = static_cast<std::uint32_t>(launch.code->kernel->threads);
   const auto [memory, byte, earlier, later] = collision;
-  return {static_cast<Actor>(later.thread() % threads), nullptr,
-          fmt::format("race between blocks: it {} {}, which thread {} of {} {}",
-                      later.writes() ? "writes" : "reads", nameOfElement(launch, memory, byte),
-                      earlier.thread() % threads, nameOfBlock(launch, earlier.thread() / threads),
-                      earlier.writes() ? "writes" : "reads")};
+  return {
+      static_cast<Actor>(later.thread() % threads), nullptr,
+      fmt::format("race between blocks: it {} {}, which thread {} of {} {}", verbOf(later.use()),
+                  nameOfElement(launch, memory, byte), earlier.thread() % threads,
+                  nameOfBlock(launch, earlier.thread() / threads), verbOf(earlier.use()))};
 }
 
 void commit(const Launch& launch, std::uint32_t block, Outcome& outcome) {

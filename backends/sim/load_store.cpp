@@ -14,10 +14,10 @@ template <class Element>
 using LaneOf = std::conditional_t<sizeof(Element) == 8, std::int64_t, std::int32_t>;
 
 template <class Element>
-Access accessOf(const Step& step, const Warp& warp, Direction direction, std::size_t count) {
+Access accessOf(const Step& step, const Warp& warp, Use use, std::size_t count) {
   return {.statement = step.instruction,
           .memory = step.instruction->memory,
-          .direction = direction,
+          .use = use,
           .width = static_cast<int>(count * sizeof(Element)),
           .lanes = warp.enabled(*step.instruction)};
 }
@@ -37,8 +37,7 @@ struct Load {
   template <class Element>
   static void run(const Step& step, Warp& warp) {
     const Instruction& instruction = *step.instruction;
-    const Access access =
-        accessOf<Element>(step, warp, Direction::Read, instruction.results.size());
+    const Access access = accessOf<Element>(step, warp, Use::Read, instruction.results.size());
     Payloads payloads;
     forEachLane(warp.allLanes() & ~access.lanes, [&](int lane) { payloads[lane] = {}; });
     read(warp, access, locate(warp, access, instruction.operands[0]), payloads);
@@ -55,7 +54,7 @@ struct Store {
   static void run(const Step& step, Warp& warp) {
     const Instruction& instruction = *step.instruction;
     const auto values = std::span(instruction.operands).subspan(1);
-    const Access access = accessOf<Element>(step, warp, Direction::Write, values.size());
+    const Access access = accessOf<Element>(step, warp, Use::Write, values.size());
     Payloads payloads;
     for (std::size_t i = 0; i < values.size(); ++i) {
       const Slot slot = warp.slotOf(values[i]);

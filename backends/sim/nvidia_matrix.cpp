@@ -115,7 +115,7 @@ void loadMatrix(const Step& step, Warp& warp) {
   const auto count = static_cast<int>(instruction.results.size());
   const Access access{.statement = &instruction,
                       .memory = instruction.memory,
-                      .direction = Direction::Read,
+                      .use = Use::Read,
                       .width = kWidestAccess,
                       .lanes = firstLanes(count * kRowsPerMatrix),
                       .collective = true};

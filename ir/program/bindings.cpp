@@ -7,6 +7,7 @@ namespace gpucg::program {
 std::vector<Binding> bindingsOf(const Program& program) {
   std::vector<Binding> bindings;
   std::set<std::string> bound;
+  for (const ScalarInput& scalar : program.scalars) bound.insert(scalar.symbol);
   const auto bindFrom = [&](Source source, const auto& valuesOf) {
     for (BufferId id = 0; const Buffer& buffer : program.buffers) {
       if (buffer.role != BufferRole::Input) break;

@@ -18,8 +18,8 @@ struct Binding {
   int dimension = 0;
 };
 
-/// Each symbol from the first size in which it stands alone, else from the first such stride; then
-/// every input's address.
+/// Each symbol that is not a scalar input, from the first size in which it stands alone, else from
+/// the first such stride; then every input's address.
 std::vector<Binding> bindingsOf(const Program& program);
 
 }  // namespace gpucg::program

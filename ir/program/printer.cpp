@@ -1,5 +1,7 @@
 #include "ir/program/printer.h"
 
+#include <algorithm>
+#include <bit>
 #include <iterator>
 
 #include <fmt/format.h>
@@ -35,6 +37,19 @@ std::string describe(const HostValue& value) {
   internalError("unknown host function");
 }
 
+std::string describe(const Formula& formula) {
+  std::vector<std::string> operands;
+  for (const Index& operand : formula.operands) {
+    const bool isCondition = formula.op == Scalar::Select && operands.empty();
+    const std::optional<std::int64_t> bits = operand.asConstant();
+    operands.push_back(
+        bits && formula.operandType == Type::F64 && !isCondition
+            ? gpucg::toString(Number::ofReal(Type::F64, std::bit_cast<double>(*bits)))
+            : gpucg::toString(operand));
+  }
+  return fmt::format("{}({})", infoOf(formula.op).name, fmt::join(operands, ", "));
+}
+
 class Printer {
  public:
   explicit Printer(const Program& program) : program_(&program) {}
@@ -53,9 +68,13 @@ class Printer {
 
  private:
   void printSignature() {
-    for (const Buffer& buffer : program_->buffers) {
+    for (BufferId id = 0; const Buffer& buffer : program_->buffers) {
       if (buffer.role != BufferRole::Input) break;
-      line("input {}: {}", buffer.name, declarationOf(buffer));
+      const bool updated = std::ranges::count(program_->updated, id++) > 0;
+      line("{}input {}: {}", updated ? "updated " : "", buffer.name, declarationOf(buffer));
+    }
+    for (const ScalarInput& scalar : program_->scalars) {
+      line("scalar {}: {}", scalar.symbol, nameOf(scalar.type));
     }
   }
 
@@ -72,7 +91,7 @@ class Printer {
     std::vector<std::string_view> names;
     names.reserve(program_->outputs.size());
     for (const BufferId output : program_->outputs) names.emplace_back(buffer(output).name);
-    line("return {}", fmt::join(names, ", "));
+    line("return{}{}", names.empty() ? "" : " ", fmt::join(names, ", "));
   }
 
   void print(const std::vector<Step>& steps) {
@@ -80,6 +99,10 @@ class Printer {
   }
 
   void print(const Define& define) { line("{} = {}", define.symbol, describe(define.value)); }
+
+  void print(const Formula& formula) {
+    line("{}: {} = {}", formula.symbol, nameOf(formula.type), describe(formula));
+  }
 
   void print(const Requirement& requirement) {
     const int where = requirement.location.line;
@@ -93,6 +116,12 @@ class Printer {
   }
 
   void print(const Release& release) { line("release {}", buffer(release.buffer).name); }
+
+  void print(const Move& move) {
+    line("move {} to {}", buffer(move.from).name, buffer(move.to).name);
+  }
+
+  void print(const Fetch& fetch) { line("{} = fetch {}", fetch.symbol, buffer(fetch.buffer).name); }
 
   void print(const Launch& launch) {
     const auto& [kernel, computes, tile] = program_->kernels.at(launch.kernel);
@@ -118,6 +147,16 @@ class Printer {
       --depth_;
       before = "} else ";
     }
+    line("}}");
+  }
+
+  void print(const Repeat& repeat) {
+    line("repeat for {} = 0, 1, ... {{", repeat.counter);
+    ++depth_;
+    print(repeat.test);
+    line("stop unless {}", gpucg::toString(repeat.condition));
+    print(repeat.body);
+    --depth_;
     line("}}");
   }
 

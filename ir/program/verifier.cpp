@@ -13,15 +13,19 @@ namespace {
 /// Whether a buffer has memory at some step. `Sometimes` means that it depends on the variant.
 enum class Held : std::uint8_t { No, Yes, Sometimes };
 
+bool isHostType(Type type) { return type == Type::I64 || type == Type::F64; }
+
 class Verifier {
  public:
   explicit Verifier(const Program& program) : program_(&program) {}
 
   void verify() {
     checkBuffers();
-    for (const Binding& binding : bindingsOf(*program_)) {
-      symbols_[binding.symbol] = {Index::size(binding.symbol)};
+    for (const ScalarInput& scalar : program_->scalars) {
+      require(isHostType(scalar.type), "the scalar {} is {}", scalar.symbol, nameOf(scalar.type));
+      declare(scalar.symbol);
     }
+    for (const Binding& binding : bindingsOf(*program_)) declare(binding.symbol);
     for (const Buffer& buffer : program_->buffers) {
       held_.push_back(buffer.role == BufferRole::Input ? Held::Yes : Held::No);
       if (buffer.role == BufferRole::Input) checkShape(buffer);
@@ -47,6 +51,11 @@ class Verifier {
           bufferAt(id).role == BufferRole::Output && std::ranges::count(program_->outputs, id) == 1,
           "{} is returned twice, or is not an output", bufferAt(id).name);
     }
+    for (const BufferId id : program_->updated) {
+      require(
+          bufferAt(id).role == BufferRole::Input && std::ranges::count(program_->updated, id) == 1,
+          "{} is updated twice, or is not an input", bufferAt(id).name);
+    }
   }
 
   void checkFailures(const thread::Kernel& kernel, const thread::Block& block) const {
@@ -70,17 +79,39 @@ class Verifier {
     }
   }
 
-  void check(const std::vector<Step>& steps) {
+  /// `last` may use the steps' symbols.
+  void check(const std::vector<Step>& steps, const Index& last = 0) {
     for (const Step& step : steps) std::visit([this](const auto& kind) { check(kind); }, step);
+    checkVisible(last);
     for (const Step& step : steps) {
-      if (const auto* define = std::get_if<Define>(&step)) symbols_.erase(define->symbol);
+      if (const std::string* symbol = symbolOf(step)) symbols_.erase(*symbol);
     }
   }
 
-  void check(const Define& define) {
-    checkVisible(define.value.operand);
-    require(symbols_.emplace(define.symbol, expanded(define.value)).second, "{} is defined twice",
-            define.symbol);
+  void define(const std::string& symbol, HostValue value) {
+    require(symbols_.emplace(symbol, std::move(value)).second, "{} is defined twice", symbol);
+  }
+
+  /// A symbol whose value no index expresses.
+  void declare(const std::string& symbol) { define(symbol, {Index::size(symbol)}); }
+
+  void check(const Define& step) {
+    checkVisible(step.value.operand);
+    define(step.symbol, expanded(step.value));
+  }
+
+  void check(const Formula& formula) {
+    const auto& [symbol, op, operandType, type, operands] = formula;
+    const Type result = isComparison(op) ? Type::I64 : operandType;
+    require(isHostType(operandType) && isHostType(type) && accepts(op, operandType) &&
+                op != Scalar::Philox && op <= Scalar::Sigmoid &&
+                (type == result || op == Scalar::Cast || op == Scalar::Bitcast),
+            "{}: the host has no {} from {} to {}", symbol, infoOf(op).name, nameOf(operandType),
+            nameOf(type));
+    require(std::ssize(operands) == infoOf(op).arity, "{}: {} does not take {} operands", symbol,
+            infoOf(op).name, operands.size());
+    for (const Index& operand : operands) checkVisible(operand);
+    declare(symbol);
   }
 
   void check(const Requirement& requirement) const {
@@ -100,6 +131,26 @@ class Verifier {
     require(held_[release.buffer] == Held::Yes, "{} is released, but may have no memory",
             buffer.name);
     held_[release.buffer] = Held::No;
+  }
+
+  void check(const Move& move) {
+    const Buffer& to = bufferAt(move.to);
+    const Buffer& from = bufferAt(move.from);
+    require(to.role != BufferRole::Input && from.role != BufferRole::Input,
+            "{} moves to {}, but one is an input", from.name, to.name);
+    require(to.type == from.type && to.sizes.size() == from.sizes.size(),
+            "{} moves to {}, which has another type or rank", from.name, to.name);
+    require(held_[move.from] == Held::Yes, "{} is moved, but may have no memory", from.name);
+    require(held_[move.to] == Held::No, "{} moves to {}, which may have memory", from.name,
+            to.name);
+    checkShape(to);
+    std::swap(held_[move.to], held_[move.from]);
+  }
+
+  void check(const Fetch& fetch) {
+    const Buffer& buffer = bufferAt(fetch.buffer);
+    require(held_[fetch.buffer] == Held::Yes, "{} is fetched, but may have no memory", buffer.name);
+    declare(fetch.symbol);
   }
 
   void check(const Launch& launch) const {
@@ -127,8 +178,9 @@ class Verifier {
               kernel.name, buffer.name);
       require(byteSize(memory.type) == byteSize(buffer.type), "{} takes {} as {}, but it is {}",
               kernel.name, buffer.name, nameOf(memory.type), nameOf(buffer.type));
-      require(!memory.written || buffer.role != BufferRole::Input, "{} writes the input {}",
-              kernel.name, buffer.name);
+      require(!memory.written || buffer.role != BufferRole::Input ||
+                  std::ranges::count(program_->updated, memory.buffer) > 0,
+              "{} writes the input {}", kernel.name, buffer.name);
       const auto [earlier, isFirst] = written.emplace(memory.buffer, memory.written);
       require(isFirst || (!earlier->second && !memory.written), "{} writes {}, and takes it twice",
               kernel.name, buffer.name);
@@ -150,6 +202,20 @@ class Verifier {
       }
     }
     held_ = std::move(after);
+  }
+
+  void check(const Repeat& repeat) {
+    declare(repeat.counter);
+    const std::vector<Held> atStart = held_;
+    check(repeat.test, repeat.condition.value);
+    std::vector<Held> atEnd = held_;
+    check(repeat.body);
+    for (std::size_t id = 0; id < held_.size(); ++id) {
+      require(held_[id] == atStart[id], "{} has memory at the start of only some rounds",
+              program_->buffers[id].name);
+    }
+    held_ = std::move(atEnd);
+    symbols_.erase(repeat.counter);
   }
 
   void checkShape(const Buffer& buffer) const {

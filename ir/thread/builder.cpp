@@ -134,6 +134,15 @@ void Builder::store(MemoryId memory, Value offset, std::span<const Value> values
   append({.op = Op::Store, .operands = std::move(operands), .mask = idOf(mask), .memory = memory});
 }
 
+void Builder::atomic(MemoryId global, Value offset, Value value, std::optional<Scalar> combines,
+                     Mask mask) {
+  append({.op = Op::Atomic,
+          .operands = {offset.id(), value.id()},
+          .mask = idOf(mask),
+          .combines = combines,
+          .memory = global});
+}
+
 void Builder::copyAsync(MemoryId shared, Value to, MemoryId global, Value from, int bytes,
                         Mask mask) {
   append({.op = Op::CopyAsync,
@@ -169,6 +178,11 @@ Values Builder::matrixMultiply(MatrixOp matrix, std::span<const Value> a, std::s
 
 Value Builder::shuffleXor(Value value, int lanes) {
   return append({.op = Op::ShuffleXor, .operands = {value.id()}, .immediate = lanes},
+                std::array{value.type()})[0];
+}
+
+Value Builder::shuffle(Value value, Value lane) {
+  return append({.op = Op::Shuffle, .operands = {value.id(), lane.id()}},
                 std::array{value.type()})[0];
 }
 

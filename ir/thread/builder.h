@@ -83,6 +83,8 @@ class Builder {
 
   Values load(MemoryId memory, Value offset, Type type, int count, Mask mask = {});
   void store(MemoryId memory, Value offset, std::span<const Value> values, Mask mask = {});
+  void atomic(MemoryId global, Value offset, Value value, std::optional<Scalar> combines,
+              Mask mask = {});
   void copyAsync(MemoryId shared, Value to, MemoryId global, Value from, int bytes, Mask mask = {});
   void commitCopies();
   void waitCopies(int pendingGroups);
@@ -90,6 +92,7 @@ class Builder {
   Values matrixMultiply(MatrixOp matrix, std::span<const Value> a, std::span<const Value> b,
                         std::span<const Value> c);
   Value shuffleXor(Value value, int lanes);
+  Value shuffle(Value value, Value lane);
   void barrier();
   void fail(Value condition, int failure);
   void comment(std::string text);

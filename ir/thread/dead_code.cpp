@@ -30,6 +30,7 @@ class Liveness {
     const auto needed = [&](const Instruction& inner) { return isNeeded(inner); };
     switch (instruction.op) {
       case Op::Store:
+      case Op::Atomic:
       case Op::CopyAsync:
       case Op::CommitCopies:
       case Op::WaitCopies:

@@ -352,8 +352,9 @@ class Printer {
     std::string line = effect(instruction);
     if (!instruction.results.empty()) line = declaration(instruction.results) + " = " + line;
     if (!instruction.mask) return line;
+    const bool stores = instruction.op == Op::Store || instruction.op == Op::Atomic;
     return fmt::format("{} if {}{}", line, values_[*instruction.mask].text,
-                       instruction.op == Op::Store ? "" : " else 0");
+                       stores ? "" : " else 0");
   }
 
   std::string effect(const Instruction& instruction) const {
@@ -371,6 +372,10 @@ class Printer {
         const std::string values = list(operands.subspan(1));
         return target + (operands.size() == 2 ? " = " + values : " = {" + values + "}");
       }
+      case Op::Atomic:
+        return fmt::format("atomic_{}({}, {})",
+                           instruction.combines ? infoOf(*instruction.combines).name : "store",
+                           element(instruction.memory, 0), list(operands.subspan(1)));
       case Op::CopyAsync:
         return fmt::format("copy_async({}, {}, {} bytes)", element(instruction.memory, 0),
                            element(instruction.source, 1), immediate);
@@ -385,6 +390,8 @@ class Printer {
         return fmt::format("{}({})", nameOf(instruction.matrix), list(operands));
       case Op::ShuffleXor:
         return fmt::format("shuffle_xor({}, {})", list(operands), immediate);
+      case Op::Shuffle:
+        return fmt::format("shuffle({})", list(operands));
       case Op::Barrier:
         return "barrier()";
       default:

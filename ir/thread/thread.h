@@ -34,7 +34,7 @@ struct Memory {
   Space space = Space::Global;
 
   BufferId buffer = 0;   ///< Global: what is passed for it.
-  bool written = false;  ///< Global: whether the kernel stores to it.
+  bool written = false;  ///< Global: whether it has a `Store` or an `Atomic`.
 
   int byteOffset = 0;  ///< Shared: where it starts in the block's shared memory.
   int elements = 0;    ///< Shared.
@@ -50,6 +50,8 @@ struct ScalarArgument {
 /// bytes of all its registers, which have one type (not necessarily the memory's): 1, 2, 4, 8 or 16
 /// bytes, aligned to that size.
 ///
+/// A thread's accesses to one memory take effect in their order.
+///
 /// Warp operations need all lanes of the warp, and `Barrier` all threads of the block.
 enum class Op : std::uint8_t {
   Constant,  ///< result = `constant`.
@@ -62,6 +64,10 @@ enum class Op : std::uint8_t {
 
   Load,   ///< results = `memory`[operand], or zeros where `mask` is false.
   Store,  ///< `memory`[first operand] = the other operands, where `mask` is true.
+  /// Where `mask` is true, changes global `memory`[first operand] in one indivisible step: to
+  /// `combines` of itself and the second operand, or without one to that operand. Atomics with the
+  /// same `combines` do not race with each other. An `f32` sum flushes subnormals to zero.
+  Atomic,
 
   /// Starts copying `immediate` (4, 8 or 16) bytes to shared `memory`[first operand] from global
   /// `source`[second operand]. Where `mask` is false it reads nothing and writes zeros.
@@ -76,6 +82,7 @@ enum class Op : std::uint8_t {
   /// A and B are `i32` and hold two elements each.
   MatrixMultiply,
   ShuffleXor,  ///< Warp: result = the operand, of any type, of the lane `own ^ immediate`.
+  Shuffle,     ///< Warp: the same, of the lane `i32` second operand, modulo the warp size.
   Barrier,
 
   If,  ///< Runs `body` where the operand holds, and `otherwise` elsewhere.
@@ -98,6 +105,8 @@ struct Instruction {
 
   Scalar scalar = Scalar::Cast;
   bool relaxed = false;  ///< A relative error of 2^-14 will do for `scalar`.
+  /// `Add`, `Mul`, `Min` or `Max`, in the memory's type, which has 32 or 64 bits.
+  std::optional<Scalar> combines = {};
   Number constant = {};
   MemoryId memory = 0;
   MemoryId source = 0;

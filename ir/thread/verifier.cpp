@@ -34,12 +34,14 @@ Form formOf(Op op) {
     case Op::Assign:         return {"Assign", 0, 2};
     case Op::Load:           return {"Load", kAny, 1, true};
     case Op::Store:          return {"Store", 0, kAny, true};
+    case Op::Atomic:         return {"Atomic", 0, 2, true};
     case Op::CopyAsync:      return {"CopyAsync", 0, 2, true};
     case Op::CommitCopies:   return {"CommitCopies", 0, 0};
     case Op::WaitCopies:     return {"WaitCopies", 0, 0};
     case Op::LoadMatrix:     return {"LoadMatrix", kAny, 1};
     case Op::MatrixMultiply: return {"MatrixMultiply", kAny, kAny};
     case Op::ShuffleXor:     return {"ShuffleXor", 1, 1};
+    case Op::Shuffle:        return {"Shuffle", 1, 2};
     case Op::Barrier:        return {"Barrier", 0, 0};
     case Op::If:             return {"If", 0, 1};
     case Op::For:            return {"For", 1, 3};
@@ -235,6 +237,10 @@ class Verifier {
       case Op::Apply:
         checkApply(instruction);
         break;
+      case Op::Shuffle:
+        requireType(operands[1], Type::I32);
+        requireType(results[0], typeOf(operands[0]));
+        break;
       case Op::ShuffleXor:
         require(immediate >= 0 && immediate < target_.warpSize, "{} leaves the warp", immediate);
         [[fallthrough]];
@@ -253,6 +259,9 @@ class Verifier {
         break;
       case Op::Store:
         checkStore(instruction);
+        break;
+      case Op::Atomic:
+        checkAtomic(instruction);
         break;
       case Op::CopyAsync:
         checkCopy(instruction);
@@ -336,6 +345,21 @@ class Verifier {
     const Memory& memory = checkPlace(instruction.memory, instruction.operands[0]);
     require(memory.space == Space::Shared || memory.written,
             "it stores to {}, which is not marked as written", memory.name);
+  }
+
+  void checkAtomic(const Instruction& instruction) const {
+    checkStore(instruction);
+    checkPlace(instruction.memory, instruction.operands[0], Space::Global);
+    const Type type = typeOf(instruction.operands[1]);
+    const Memory& memory = kernel_.memories[instruction.memory];
+    require(byteSize(type) == byteSize(memory.type), "{} is not one element of {}", nameOf(type),
+            memory.name);
+    if (!instruction.combines) return;
+    const Scalar op = *instruction.combines;
+    requireType(instruction.operands[1], memory.type);
+    require(byteSize(type) >= 4 &&
+                (op == Scalar::Add || op == Scalar::Mul || op == Scalar::Min || op == Scalar::Max),
+            "there is no atomic {} of {}", infoOf(op).name, nameOf(type));
   }
 
   void checkCopy(const Instruction& instruction) const {
