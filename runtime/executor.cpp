@@ -10,6 +10,21 @@
 #include "runtime/text.h"
 
 namespace gpucg::runtime {
+namespace {
+
+/// `context()` ends the message.
+void checkGrid(const Device& device, const KernelInfo& kernel,
+               const std::array<std::int64_t, 3>& grid, const auto& context) {
+  const std::array<std::int64_t, 3>& limits = device.properties().maxGrid;
+  for (std::size_t i = 0; i < grid.size(); ++i) {
+    if (grid[i] > 0 && grid[i] <= limits[i]) continue;
+    throw Error(ErrorKind::Unsupported,
+                concat("kernel ", kernel.name, " needs a grid of ", grid,
+                       " blocks, but the device allows at most ", limits, context()));
+  }
+}
+
+}  // namespace
 
 /// The state of one call. It gives back whatever it has allocated and not handed out.
 class Executor::Call final : public Interpreter {
@@ -143,54 +158,40 @@ class Executor::Call final : public Interpreter {
       reject(concat(info.name, " is read as a number, but does not have exactly one element"),
              info.place);
     }
-    executor_->device_->fetch(element, addressOf(buffer), options_->stream);
+    const auto wait = [&] {
+      executor_->device_->fetch(element, addressOf(buffer), options_->stream);
+    };
+    if (options_->aroundWait) {
+      options_->aroundWait(std::cref(wait));
+    } else {
+      wait();
+    }
     executor_->throwIfFailed();
-    return widen(info.type, element);
+    const std::int64_t value = widen(info.type, element);
+    if (options_->onFetch) options_->onFetch(static_cast<int>(buffer), value);
+    return value;
   }
 
   bool onRepeat() override { return true; }
 
   void onLaunch(const LaunchSite& site, const LaunchInfo& info) override {
-    const KernelInfo& kernel = program().kernels[site.kernel];
-    const std::array<std::uint32_t, 3> grid = checkedGrid(kernel, info);
-    gatherArguments(site, kernel);
-    const LaunchRequest request = {
-        .kernel = executor_->handleOf(site.kernel),
-        .grid = grid,
-        .threads = kernel.threads,
-        .sharedBytes = kernel.sharedBytes,
-        .arguments = arguments_,
-        .stream = options_->stream,
-    };
+    checkGrid(*executor_->device_, program().kernels[site.kernel], info.grid,
+              [&] { return describeSizes(); });
+    if (options_->onMissingKernel && !executor_->isLoaded(info.kernel)) {
+      options_->onMissingKernel(info.kernel);
+    }
+    arguments_.clear();
+    for (const std::uint32_t buffer : site.buffers) arguments_.push_back(addressOf(buffer));
+    for (const Slot slot : site.scalars) {
+      arguments_.push_back(static_cast<std::uint64_t>(valueOf(slot)));
+    }
+    const LaunchRequest request =
+        executor_->requestFor(site.kernel, info.grid, arguments_, options_->stream);
     if (options_->aroundLaunch) {
       options_->aroundLaunch(info, request);
     } else {
       executor_->device_->launch(request);
     }
-  }
-
-  std::array<std::uint32_t, 3> checkedGrid(const KernelInfo& kernel, const LaunchInfo& info) const {
-    const std::array<std::int64_t, 3>& limits = executor_->device_->properties().maxGrid;
-    std::array<std::uint32_t, 3> grid = {};
-    for (std::size_t i = 0; i < grid.size(); ++i) {
-      if (info.grid[i] > limits[i]) {
-        throw Error(ErrorKind::Unsupported,
-                    concat("kernel ", kernel.name, " needs a grid of ", info.grid,
-                           " blocks, but the device allows at most ", limits, describeSizes()));
-      }
-      grid[i] = static_cast<std::uint32_t>(info.grid[i]);
-    }
-    return grid;
-  }
-
-  void gatherArguments(const LaunchSite& site, const KernelInfo& kernel) {
-    arguments_.clear();
-    arguments_.reserve(site.buffers.size() + site.scalars.size() + 1);
-    for (const std::uint32_t buffer : site.buffers) arguments_.push_back(addressOf(buffer));
-    for (const Slot slot : site.scalars) {
-      arguments_.push_back(static_cast<std::uint64_t>(valueOf(slot)));
-    }
-    if (kernel.canFail) arguments_.push_back(executor_->errorWord_.device);
   }
 
   const Region& regionOf(std::size_t buffer) const {
@@ -218,19 +219,58 @@ Executor::Executor(Program program, Device& device, KernelCompiler compiler)
       device_(&device),
       compiler_(std::move(compiler)),
       kernels_(program_.kernels.size()),
-      isUpdated_(program_.inputRanks.size()) {
+      isUpdated_(program_.inputRanks.size()),
+      argumentCounts_(program_.kernels.size()) {
   validate(program_);
   for (const std::uint32_t input : program_.updated) isUpdated_[input] = true;
+  for (const LaunchSite& site : program_.launches) {
+    argumentCounts_[site.kernel] = site.buffers.size() + site.scalars.size();
+  }
   if (std::ranges::any_of(program_.kernels, &KernelInfo::canFail)) {
     errorWord_ = device.newErrorWord();
   }
 }
 
-void Executor::prepare(int kernel) {
+std::size_t Executor::checkedKernel(int kernel) const {
   if (kernel < 0 || std::cmp_greater_equal(kernel, kernels_.size())) {
     throw Error(ErrorKind::BadInput, concat(program_.name, " has no kernel ", kernel));
   }
-  handleOf(static_cast<std::size_t>(kernel));
+  return static_cast<std::size_t>(kernel);
+}
+
+void Executor::prepare(int kernel) { handleOf(checkedKernel(kernel)); }
+
+bool Executor::isLoaded(int kernel) const {
+  return kernels_[checkedKernel(kernel)].ready.load(std::memory_order_acquire);
+}
+
+void Executor::launch(int kernel, std::array<std::int64_t, 3> grid,
+                      std::span<const std::uint64_t> arguments, Stream stream) {
+  const std::size_t place = checkedKernel(kernel);
+  if (arguments.size() != argumentCounts_[place]) {
+    throw Error(ErrorKind::BadInput,
+                concat("kernel ", program_.kernels[place].name, " takes ", argumentCounts_[place],
+                       " arguments, but got ", arguments.size()));
+  }
+  if (std::ranges::count(grid, 0) > 0) return;
+  checkGrid(*device_, program_.kernels[place], grid, [] { return ""; });
+  std::array<std::uint64_t, 64> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), sizeof stack);
+  std::pmr::vector<std::uint64_t> all(arguments.begin(), arguments.end(), &arena);
+  device_->launch(requestFor(place, grid, all, stream));
+}
+
+LaunchRequest Executor::requestFor(std::size_t kernel, std::array<std::int64_t, 3> grid,
+                                   std::pmr::vector<std::uint64_t>& arguments, Stream stream) {
+  const KernelInfo& info = program_.kernels[kernel];
+  if (info.canFail) arguments.push_back(errorWord_.device);
+  const auto extent = [&](std::size_t i) { return static_cast<std::uint32_t>(grid[i]); };
+  return {.kernel = handleOf(kernel),
+          .grid = {extent(0), extent(1), extent(2)},
+          .threads = info.threads,
+          .sharedBytes = info.sharedBytes,
+          .arguments = arguments,
+          .stream = stream};
 }
 
 KernelHandle Executor::handleOf(std::size_t kernel) {

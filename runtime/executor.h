@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
+#include <memory_resource>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +27,12 @@ using LaunchHook = std::function<void(const LaunchInfo& info, const LaunchReques
 struct CallOptions {
   Stream stream = nullptr;
   LaunchHook aroundLaunch = {};
+  /// Told, with no lock held, that the next launch needs a kernel that is not loaded yet.
+  std::function<void(int kernel)> onMissingKernel = {};
+  /// Stands in for the wait of a fetch, which it must call.
+  std::function<void(const std::function<void()>& wait)> aroundWait = {};
+  /// Told each fetched value, as `widen` gives it.
+  std::function<void(int buffer, std::int64_t value)> onFetch = {};
 };
 
 /// Runs a program on a device, which must outlive it. Any number of threads may use it at once.
@@ -35,6 +44,12 @@ class Executor {
 
   /// Compiles and loads a kernel now, so that its first launch need not.
   void prepare(int kernel);
+  bool isLoaded(int kernel) const;
+
+  /// Launches one kernel, unless the grid is empty, for a caller that does the host's part itself.
+  /// `arguments` are the addresses of its buffers, then its scalars.
+  void launch(int kernel, std::array<std::int64_t, 3> grid,
+              std::span<const std::uint64_t> arguments, Stream stream = nullptr);
 
   /// Starts the call's kernels, and leaves the outputs with the allocator. It waits only where the
   /// program fetches a value. If it throws, it has released all that it allocated. It first does
@@ -59,13 +74,18 @@ class Executor {
     KernelHandle handle = nullptr;
   };
 
+  std::size_t checkedKernel(int kernel) const;
   KernelHandle handleOf(std::size_t kernel);
+  /// Adds the error word to `arguments`, which the request refers to.
+  LaunchRequest requestFor(std::size_t kernel, std::array<std::int64_t, 3> grid,
+                           std::pmr::vector<std::uint64_t>& arguments, Stream stream);
 
   Program program_;
   Device* device_;
   KernelCompiler compiler_;
   std::vector<LoadedKernel> kernels_;
-  std::vector<bool> isUpdated_;  ///< By input.
+  std::vector<bool> isUpdated_;              ///< By input.
+  std::vector<std::size_t> argumentCounts_;  ///< By kernel.
   ErrorWord errorWord_;
 };
 

@@ -2,9 +2,10 @@
 
 #include <array>
 #include <bit>
-#include <deque>
+#include <map>
 #include <mutex>
 #include <string>
+#include <tuple>
 
 #include "runtime/cuda/driver.h"
 #include "runtime/error.h"
@@ -22,6 +23,8 @@ static_assert(std::endian::native == std::endian::little,
 /// What a kernel may have without asking.
 constexpr std::uint32_t kDefaultSharedBytes = 48 * 1024;
 constexpr std::size_t kLogBytes = 8192;
+/// Pinning memory is slow and takes whole pages, so the words of many programs share one.
+constexpr std::size_t kErrorWordsPerBlock = 1024;
 
 int countDevices(const Driver& driver) {
   int count = 0;
@@ -88,9 +91,28 @@ class ContextScope {
   bool pushed_ = false;
 };
 
+/// Lets the thread make, for a while, calls that a stream capture would otherwise forbid and be
+/// ruined by. They must not be ones that a replay needs.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Driver& driver) : driver_(&driver) {
+    driver.call(driver.exchangeCaptureMode, &mode_);
+  }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  RelaxedCapture(RelaxedCapture&&) = delete;
+  RelaxedCapture& operator=(RelaxedCapture&&) = delete;
+  ~RelaxedCapture() { driver_->exchangeCaptureMode.address(&mode_); }
+
+ private:
+  const Driver* driver_;
+  int mode_ = cuda::kCaptureRelaxed;
+};
+
 struct Kernel {
+  std::mutex loading;
   std::string name;
-  Handle function = nullptr;
+  Handle function = nullptr;  ///< Null until it is loaded.
 };
 
 }  // namespace
@@ -136,16 +158,54 @@ struct CudaDevice::State {
     return module;
   }
 
+  Handle loadFunction(const KernelImage& image) {
+    const ContextScope scope = enter();
+    const RelaxedCapture relaxed(driver);
+    Handle module = compile(image);
+    own(modules, module);
+
+    Handle function = nullptr;
+    const cuda::Result result =
+        driver.moduleFunction.address(&function, module, std::string(image.name).c_str());
+    if (result != cuda::kSuccess) {
+      driver.fail(driver.moduleFunction.symbol, result, concat("loading kernel ", image.name));
+    }
+    if (image.sharedBytes > kDefaultSharedBytes) {
+      driver.call(driver.functionSet, function, cuda::kMaxDynamicSharedBytes,
+                  static_cast<int>(image.sharedBytes));
+    }
+    return function;
+  }
+
+  Kernel& kernelFor(const KernelImage& image) {
+    const std::scoped_lock lock(mutex);
+    return kernels[{std::string(image.name), image.sharedBytes, std::string(image.code)}];
+  }
+
+  /// The caller holds `mutex`.
+  void addErrorWords() {
+    const ContextScope scope = enter();
+    const RelaxedCapture relaxed(driver);
+    void* block = nullptr;
+    driver.call(driver.hostAllocate, &block, kErrorWordsPerBlock * sizeof(std::int32_t),
+                cuda::kHostAllocDeviceMap);
+    hostBlocks.push_back(block);
+    driver.call(driver.hostMapping, &nextWordAddress, block, 0);
+    unusedWords = {static_cast<std::int32_t*>(block), kErrorWordsPerBlock};
+  }
+
   Driver driver;
   cuda::DeviceId device;
   DeviceProperties properties;
   Handle context = nullptr;
 
-  std::mutex mutex;  ///< Guards the lists below.
+  std::mutex mutex;  ///< Guards all that follows.
   std::vector<Handle> modules;
   std::vector<Handle> events;
   std::vector<Handle> hostBlocks;
-  std::deque<Kernel> kernels;
+  std::map<std::tuple<std::string, std::uint32_t, std::string>, Kernel> kernels;  ///< By image.
+  std::span<std::int32_t> unusedWords;
+  Address nextWordAddress = 0;
 };
 
 std::vector<DeviceProperties> cudaDevices(const char* library) {
@@ -204,6 +264,21 @@ void CudaDevice::download(std::span<std::byte> to, Address from) {
   if (!to.empty()) driver.call(driver.download, to.data(), from, to.size());
 }
 
+void CudaDevice::fetch(std::span<std::byte> to, Address from, Stream stream) {
+  const Driver& driver = state_->driver;
+  const ContextScope scope = state_->enter();
+  int status = cuda::kNotCapturing;
+  driver.call(driver.streamCaptureStatus, stream, &status);
+  if (status != cuda::kNotCapturing) {
+    throw Error(
+        ErrorKind::BadInput,
+        "the program cannot be captured in a CUDA graph: a branch or a size depends on data, "
+        "so the host must wait for the device");
+  }
+  driver.call(driver.downloadAsync, to.data(), from, to.size(), stream);
+  driver.call(driver.streamSynchronize, stream);
+}
+
 KernelHandle CudaDevice::load(const KernelImage& image) {
   const DeviceProperties& device = state_->properties;
   if (std::int64_t{image.sharedBytes} > device.maxSharedBytesPerBlock) {
@@ -211,35 +286,22 @@ KernelHandle CudaDevice::load(const KernelImage& image) {
                                           " bytes of shared memory, but ", device.name, " has ",
                                           device.maxSharedBytesPerBlock, " for a block"));
   }
-  const Driver& driver = state_->driver;
-  const ContextScope scope = state_->enter();
-  Handle module = state_->compile(image);
-  state_->own(state_->modules, module);
-
-  Kernel kernel = {.name = std::string(image.name)};
-  const cuda::Result result =
-      driver.moduleFunction.address(&kernel.function, module, kernel.name.c_str());
-  if (result != cuda::kSuccess) {
-    driver.fail(driver.moduleFunction.symbol, result, concat("loading kernel ", kernel.name));
+  Kernel& kernel = state_->kernelFor(image);
+  const std::scoped_lock lock(kernel.loading);
+  if (kernel.function == nullptr) {
+    kernel.name = image.name;
+    kernel.function = state_->loadFunction(image);
   }
-  if (image.sharedBytes > kDefaultSharedBytes) {
-    driver.call(driver.functionSet, kernel.function, cuda::kMaxDynamicSharedBytes,
-                static_cast<int>(image.sharedBytes));
-  }
-  const std::scoped_lock lock(state_->mutex);
-  return &state_->kernels.emplace_back(std::move(kernel));
+  return &kernel;
 }
 
 ErrorWord CudaDevice::newErrorWord() {
-  const Driver& driver = state_->driver;
-  const ContextScope scope = state_->enter();
-  void* block = nullptr;
-  driver.call(driver.hostAllocate, &block, sizeof(std::int32_t), cuda::kHostAllocDeviceMap);
-  state_->own(state_->hostBlocks, block);
-
-  ErrorWord word = {.host = static_cast<std::int32_t*>(block)};
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->unusedWords.empty()) state_->addErrorWords();
+  const ErrorWord word = {.host = state_->unusedWords.data(), .device = state_->nextWordAddress};
+  state_->unusedWords = state_->unusedWords.subspan(1);
+  state_->nextWordAddress += sizeof(std::int32_t);
   *word.host = 0;
-  driver.call(driver.hostMapping, &word.device, block, 0);
   return word;
 }
 

@@ -34,6 +34,9 @@ class CudaDevice final : public Device {
   void release(Address address) noexcept override;
   void upload(Address to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, Address from) override;
+  /// Bad input while the stream is being captured.
+  void fetch(std::span<std::byte> to, Address from, Stream stream) override;
+  /// These two leave a capture undisturbed. Equal images are loaded once.
   KernelHandle load(const KernelImage& image) override;
   ErrorWord newErrorWord() override;
   void launch(const LaunchRequest& request) override;

@@ -34,9 +34,10 @@ Driver::Driver(const char* library) {
   resolveAll(handle, init, errorName, errorString, deviceCount, deviceGet, deviceName,
              deviceAttribute, deviceMemory, contextRetain, contextRelease, contextCurrent,
              contextPush, contextPop, contextSynchronize, allocate, free, hostAllocate, hostFree,
-             hostMapping, upload, download, copy, fill, moduleLoad, moduleUnload, moduleFunction,
-             functionSet, launch, streamSynchronize, eventCreate, eventDestroy, eventRecord,
-             eventSynchronize, eventElapsed);
+             hostMapping, upload, download, downloadAsync, copy, fill, moduleLoad, moduleUnload,
+             moduleFunction, functionSet, launch, streamSynchronize, streamCaptureStatus,
+             exchangeCaptureMode, eventCreate, eventDestroy, eventRecord, eventSynchronize,
+             eventElapsed);
 
   const Result result = init.address(0);
   if (result == kStubLibrary) {

@@ -35,6 +35,10 @@ inline constexpr int kMaxDynamicSharedBytes = 8;
 inline constexpr int kJitErrorLog = 5;
 inline constexpr int kJitErrorLogBytes = 6;
 
+// CUstreamCaptureMode and CUstreamCaptureStatus.
+inline constexpr int kCaptureRelaxed = 2;
+inline constexpr int kNotCapturing = 0;
+
 // Flags of cuMemHostAlloc.
 inline constexpr unsigned kHostAllocDeviceMap = 2;
 
@@ -71,6 +75,7 @@ struct Functions {
   Function<Pointer*, void*, unsigned> hostMapping = {"cuMemHostGetDevicePointer_v2"};
   Function<Pointer, const void*, std::size_t> upload = {"cuMemcpyHtoD_v2"};
   Function<void*, Pointer, std::size_t> download = {"cuMemcpyDtoH_v2"};
+  Function<void*, Pointer, std::size_t, Handle> downloadAsync = {"cuMemcpyDtoHAsync_v2"};
   Function<Pointer, Pointer, std::size_t, Handle> copy = {"cuMemcpyDtoDAsync_v2"};
   Function<Pointer, unsigned char, std::size_t, Handle> fill = {"cuMemsetD8Async"};
 
@@ -83,6 +88,8 @@ struct Functions {
            void**, void**>
       launch = {"cuLaunchKernel"};
   Function<Handle> streamSynchronize = {"cuStreamSynchronize"};
+  Function<Handle, int*> streamCaptureStatus = {"cuStreamIsCapturing"};
+  Function<int*> exchangeCaptureMode = {"cuThreadExchangeStreamCaptureMode"};
 
   Function<Handle*, unsigned> eventCreate = {"cuEventCreate"};
   Function<Handle> eventDestroy = {"cuEventDestroy_v2"};

@@ -22,7 +22,7 @@ using Shape = std::vector<std::int64_t>;
 
 constexpr ElementType kF32 = ElementType::F32;
 
-struct Inputs {
+struct Tensors {
   Tensor x = {kF32, 160, {100, 8}};
   Tensor w = {kF32, 320, {8}};
 
@@ -35,7 +35,7 @@ std::string codeOf(int kernel) { return concat("code", kernel); }
 
 class ExecutorTest : public testing::Test {
  public:
-  std::vector<Tensor> run(const Inputs& inputs = {}, const CallOptions& options = {}) {
+  std::vector<Tensor> run(const Tensors& inputs = {}, const CallOptions& options = {}) {
     return executor.run(inputs.views(), recorder, options);
   }
 
@@ -79,7 +79,7 @@ TEST_F(ExecutorTest, RejectsBadInputsBeforeAnyWork) {
   const std::string x = "bad input at 1:13: input x is declared f32[R, C], but ";
   const std::string w = "bad input at 1:27: input w is declared f32[C] with strides [W], but ";
   const std::int64_t huge = std::int64_t{1} << 60;
-  const std::vector<std::pair<Inputs, std::string>> cases = {
+  const std::vector<std::pair<Tensors, std::string>> cases = {
       {{.x = {ElementType::F16, 160, {100, 8}}}, x + "its type is f16"},
       {{.x = {kF32, 160, {800}}}, x + "its sizes are [800]"},
       {{.x = {kF32, 160, {-1, 8}}}, x + "its sizes are [-1, 8]"},
@@ -148,7 +148,7 @@ TEST_F(ExecutorTest, ManyThreadsCompileEachKernelOnce) {
   std::vector<std::jthread> threads;
   for (std::int64_t rows = 1; rows <= 8; ++rows) {
     threads.emplace_back([&, rows] {
-      const Inputs inputs = {.x = {kF32, 160, {rows, 8}}};
+      const Tensors inputs = {.x = {kF32, 160, {rows, 8}}};
       for (int i = 0; i < 200; ++i) {
         EXPECT_EQ(shared.run(inputs.views(), recorder).at(0).sizes, Shape{rows});
       }
@@ -181,7 +181,7 @@ TEST_F(ExecutorTest, AsksAgainAfterACompilationFails) {
 }
 
 TEST(Plan, SaysWhatACallWouldDo) {
-  const Inputs inputs = {.x = {kF32, 0, {100, 8}}, .w = {kF32, 0, {8}, {3}}};
+  const Tensors inputs = {.x = {kF32, 0, {100, 8}}, .w = {kF32, 0, {8}, {3}}};
   const Plan planned = plan(sample(), inputs.views());
   using testing::FieldsAre;
   EXPECT_THAT(planned.sizes,

@@ -41,7 +41,7 @@ std::optional<Values> byBytecode(const Program& program, const SizeValues& sizes
   const runtime::TensorView input = {runtime::ElementType::U8, 0, shape, strides};
   try {
     Values values;
-    for (const auto& launch : runtime::plan(flat, {&input, 1}).launches) {
+    for (const auto& launch : runtime::plan(flat, std::array{input}).launches) {
       values.push_back(launch.bytes);
     }
     return values;

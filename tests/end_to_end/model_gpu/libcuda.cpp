@@ -81,6 +81,8 @@ int cuCtxPushCurrent_v2(void*) { return 0; }
 int cuCtxPopCurrent_v2(void**) { return 0; }
 int cuCtxSynchronize() { return wait(); }
 int cuStreamSynchronize(void*) { return wait(); }
+int cuStreamIsCapturing(void*, int* status) { return give(status, 0); }
+int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
 
 int cuMemAlloc_v2(void** address, std::size_t bytes) { return give(address, operator new(bytes)); }
 int cuMemFree_v2(void* address) {
@@ -99,6 +101,9 @@ int cuMemcpyHtoD_v2(void* to, const void* from, std::size_t bytes) {
 }
 int cuMemcpyDtoH_v2(void* to, const void* from, std::size_t bytes) {
   return done(std::memcpy(to, from, bytes));
+}
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes, void*) {
+  return cuMemcpyDtoH_v2(to, from, bytes);
 }
 int cuMemsetD8Async(void* to, unsigned char value, std::size_t bytes, void*) {
   return done(std::memset(to, value, bytes));

@@ -1,5 +1,6 @@
 #include "runtime/cuda/device.h"
 
+#include <set>
 #include <sstream>
 
 #include <dlfcn.h>
@@ -38,6 +39,7 @@ class Cuda : public testing::Test {
   void TearDown() override {
     EXPECT_EQ(control.resources, 0);
     EXPECT_EQ(control.contextDepth, 0);
+    EXPECT_EQ(control.captureMode, 0);
   }
 
   StandInControl& control = freshControl();
@@ -103,6 +105,52 @@ TEST_F(Cuda, SaysWhyAKernelDoesNotLoad) {
             "kernel k needs 100001 bytes of shared memory, but Stand-in 10 has 100000 for a block");
 }
 
+TEST_F(Cuda, LoadsEqualImagesOnce) {
+  CudaDevice device(0, kLibrary);
+  KernelHandle first = device.load({"k", ".entry k"});
+  const int resources = control.resources;
+  EXPECT_EQ(device.load({"k", ".entry k"}), first);
+  EXPECT_EQ(control.resources, resources);
+  EXPECT_NE(device.load({"k", ".entry k", 50'000}), first);
+  EXPECT_NE(device.load({"j", ".entry j"}), first);
+}
+
+TEST_F(Cuda, GivesEachProgramItsOwnErrorWord) {
+  CudaDevice device(0, kLibrary);
+  std::set<Address> addresses;
+  for (int i = 0; i < 1500; ++i) {
+    const ErrorWord word = device.newErrorWord();
+    ASSERT_EQ(+*word.host, 0);
+    device.fill(word.device, std::byte{0xff}, 4);
+    ASSERT_EQ(+*word.host, -1);
+    addresses.insert(word.device);
+  }
+  EXPECT_EQ(addresses.size(), 1500);
+  EXPECT_EQ(control.resources, 3);
+}
+
+TEST_F(Cuda, FetchWaitsForItsStreamAlone) {
+  CudaDevice device(0, kLibrary);
+  const Address word = device.newErrorWord().device;
+  device.fill(word, std::byte{7}, 4);
+  std::array<std::byte, 1> element = {};
+  std::string stream = "mine";
+  device.fetch(element, word, stream.data());
+  EXPECT_EQ(element[0], std::byte{7});
+  EXPECT_EQ(control.lastWait, "mine");
+}
+
+TEST_F(Cuda, LoadsDuringACaptureButCannotFetch) {
+  CudaDevice device(0, kLibrary);
+  control.capturing = true;
+  const std::array<std::uint64_t, 2> arguments = {device.newErrorWord().device, 1};
+  device.launch({.kernel = device.load({"k", ".entry k"}), .arguments = arguments});
+  std::array<std::byte, 4> element = {};
+  EXPECT_THAT([&] { device.fetch(element, arguments[0], nullptr); },
+              testing::ThrowsMessage<Error>(HasSubstr("cannot be captured in a CUDA graph")));
+  EXPECT_EQ(control.lastWait, "");
+}
+
 TEST_F(Cuda, TimesWithEvents) {
   CudaDevice device(0, kLibrary);
   const std::array events = {device.newEvent(), device.newEvent()};
@@ -117,6 +165,7 @@ void useEveryFunction() {
   std::array<std::byte, 4> bytes = {};
   device.upload(word, bytes);
   device.download(bytes, word);
+  device.fetch(bytes, word, nullptr);
   device.copy(word, word + 2, 2);
   device.fill(word, {}, 4);
   const std::array<std::uint64_t, 2> arguments = {word, 1};
@@ -136,7 +185,8 @@ TEST_F(Cuda, NamesEveryFailureAndLeaksNothing) {
       "cuCtxSynchronize cuMemAlloc_v2 cuMemHostAlloc cuMemHostGetDevicePointer_v2 cuMemcpyHtoD_v2 "
       "cuMemcpyDtoH_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async cuModuleLoadDataEx cuModuleGetFunction "
       "cuFuncSetAttribute cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventRecord "
-      "cuEventSynchronize cuEventElapsedTime");
+      "cuEventSynchronize cuEventElapsedTime cuMemcpyDtoHAsync_v2 cuStreamIsCapturing "
+      "cuThreadExchangeStreamCaptureMode");
   while (names >> control.failing) {
     const std::string message = deviceErrorOf(useEveryFunction);
     EXPECT_THAT(message, StartsWith(control.failing + " failed"));

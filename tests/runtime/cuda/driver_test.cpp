@@ -61,6 +61,7 @@ TEST(CudaDeclarations, MatchNvidiasHeader) {
   EXPECT_DECLARED(hostMapping, cuMemHostGetDevicePointer);
   EXPECT_DECLARED(upload, cuMemcpyHtoD);
   EXPECT_DECLARED(download, cuMemcpyDtoH);
+  EXPECT_DECLARED(downloadAsync, cuMemcpyDtoHAsync);
   EXPECT_DECLARED(copy, cuMemcpyDtoDAsync);
   EXPECT_DECLARED(fill, cuMemsetD8Async);
   EXPECT_DECLARED(moduleLoad, cuModuleLoadDataEx);
@@ -69,6 +70,8 @@ TEST(CudaDeclarations, MatchNvidiasHeader) {
   EXPECT_DECLARED(functionSet, cuFuncSetAttribute);
   EXPECT_DECLARED(launch, cuLaunchKernel);
   EXPECT_DECLARED(streamSynchronize, cuStreamSynchronize);
+  EXPECT_DECLARED(streamCaptureStatus, cuStreamIsCapturing);
+  EXPECT_DECLARED(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode);
   EXPECT_DECLARED(eventCreate, cuEventCreate);
   EXPECT_DECLARED(eventDestroy, cuEventDestroy);
   EXPECT_DECLARED(eventRecord, cuEventRecord);
@@ -92,6 +95,8 @@ static_assert(kMaxSharedBytesOptIn == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_
 static_assert(kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogBytes == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+static_assert(kCaptureRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);
 
 #else

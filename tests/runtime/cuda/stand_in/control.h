@@ -7,8 +7,11 @@ struct StandInControl {
   int devices = 2;
   std::string failing;  ///< This function returns `failure`.
   int failure = 0;
+  bool capturing = false;  ///< Every stream is.
+  int captureMode = 0;
 
   int resources = 0;     ///< Contexts, memory, modules and events that have not been given back.
   int contextDepth = 0;  ///< Of the stack of current contexts.
   std::string lastLaunch;
+  std::string lastWait;  ///< A stream, or `context`.
 };

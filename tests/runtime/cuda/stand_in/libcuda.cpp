@@ -1,6 +1,6 @@
 // A driver for one thread, whose device memory is the host's. It refuses what NVIDIA's refuses:
-// work with no current context, an empty allocation, and shared memory that was not asked for.
-// Every kernel is `void(i32* to, i32 value)`, and stores the value.
+// work with no current context, an empty allocation, shared memory that was not asked for, and
+// unsafe calls during a capture. Every kernel is `void(i32* to, i32 value)`, and stores the value.
 
 #include <cstdint>
 #include <cstring>
@@ -18,6 +18,7 @@ constexpr int kInvalidValue = 1;
 constexpr int kInvalidContext = 201;
 constexpr int kInvalidPtx = 218;
 constexpr int kNotFound = 500;
+constexpr int kCaptureUnsupported = 900;
 
 struct Module {
   std::string text;
@@ -42,6 +43,11 @@ int serve(const char* name, const auto& body) {
 
 int inContext(const char* name, const auto& body) {
   return control().contextDepth == 0 ? kInvalidContext : serve(name, body);
+}
+
+int outsideCapture(const char* name, const auto& body) {
+  const bool forbidden = control().capturing && control().captureMode != 2;
+  return forbidden ? kCaptureUnsupported : inContext(name, body);
 }
 
 template <class T>
@@ -122,11 +128,19 @@ int cuCtxPopCurrent_v2(void** /*context*/) {
 }
 
 int cuCtxSynchronize() {
-  return inContext(__func__, [] {});
+  return inContext(__func__, [] { control().lastWait = "context"; });
 }
 
-int cuStreamSynchronize(void* /*stream*/) {
-  return inContext(__func__, [] {});
+int cuStreamSynchronize(const char* stream) {
+  return inContext(__func__, [&] { control().lastWait = stream == nullptr ? "default" : stream; });
+}
+
+int cuStreamIsCapturing(void* /*stream*/, int* status) {
+  return inContext(__func__, [&] { *status = control().capturing ? 1 : 0; });
+}
+
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  return serve(__func__, [&] { std::swap(*mode, control().captureMode); });
 }
 
 int cuMemAlloc_v2(std::uint64_t* address, std::size_t bytes) {
@@ -143,12 +157,16 @@ int cuMemFree_v2(std::uint64_t address) {
 }
 
 int cuMemHostAlloc(void** block, std::size_t bytes, unsigned flags) {
-  if (bytes != sizeof(int) || (flags & 2) == 0) return kInvalidValue;
-  return inContext(__func__, [&] { *block = acquire(new int(-1)); });
+  if ((flags & 2) == 0) return kInvalidValue;
+  return outsideCapture(__func__,
+                        [&] { *block = std::memset(acquire(operator new(bytes)), -1, bytes); });
 }
 
-int cuMemFreeHost(int* block) {
-  return inContext(__func__, [&] { dispose(block); });
+int cuMemFreeHost(void* block) {
+  return inContext(__func__, [&] {
+    --control().resources;
+    operator delete(block);
+  });
 }
 
 int cuMemHostGetDevicePointer_v2(std::uint64_t* address, void* block, unsigned /*flags*/) {
@@ -163,6 +181,10 @@ int cuMemcpyDtoH_v2(void* to, std::uint64_t from, std::size_t bytes) {
   return inContext(__func__, [&] { std::memcpy(to, host(from), bytes); });
 }
 
+int cuMemcpyDtoHAsync_v2(void* to, std::uint64_t from, std::size_t bytes, void* /*stream*/) {
+  return inContext(__func__, [&] { std::memcpy(to, host(from), bytes); });
+}
+
 int cuMemcpyDtoDAsync_v2(std::uint64_t to, std::uint64_t from, std::size_t bytes,
                          void* /*stream*/) {
   return inContext(__func__, [&] { std::memcpy(host(to), host(from), bytes); });
@@ -174,7 +196,7 @@ int cuMemsetD8Async(std::uint64_t to, unsigned char value, std::size_t bytes, vo
 
 int cuModuleLoadDataEx(Module** module, const char* image, unsigned count, const int* options,
                        void** values) {
-  return inContext(__func__, [&] {
+  return outsideCapture(__func__, [&] {
     if (std::string_view(image).starts_with(".entry ")) {
       *module = acquire(new Module{image});
       return 0;
