@@ -71,6 +71,11 @@ TEST(Format, TheLoaderNamesWhatIsMalformed) {
       {"no slot 999", [](Program& p) { p.launches[0].flops = 999; }},
       {"no slot 999", [](Program& p) { p.code[0] = {Op::Add, 0, 0, 999}; }},
       {"does not lead ahead", [](Program& p) { p.code[1] = {Op::Jump, 1}; }},
+      {"does not lead back", [](Program& p) { p.code[1] = {Op::Repeat, 2}; }},
+      {"no input 2", [](Program& p) { p.updated = {2}; }},
+      {"neither i64 nor f64", [](Program& p) { p.scalars = {{"s", ElementType::F32}}; }},
+      {"an unknown function", [](Program& p) { p.formulas = {{.function = 999}}; }},
+      {"an input is moved", [](Program& p) { p.code[0] = {Op::Move, 2, 0}; }},
       {"an input is allocated", [](Program& p) { p.code[0] = {Op::Allocate, 0}; }},
       {"an instruction is unknown", [](Program& p) { p.code[0].op = Op{200}; }},
   };
@@ -90,8 +95,9 @@ TEST(Format, AProgramWithWrongBytecodeRunsOrThrows) {
     std::mt19937 random(seed);
     const auto below = [&](std::size_t limit) { return static_cast<Slot>(random() % limit); };
     Program program = original;
-    program.code[below(program.code.size())] = {static_cast<Op>(below(20)), below(12), below(40),
-                                                below(40)};
+    const auto op = static_cast<Op>(below(static_cast<std::size_t>(Op::Launch) + 2));
+    if (op == Op::Repeat) continue;  // A loop need not end.
+    program.code[below(program.code.size())] = {op, below(12), below(40), below(40)};
     const std::string outcome = errorOf([&] { logOf(program); });
     if (outcome == "no error") ++ran;
     if (outcome.starts_with("internal")) ++stopped;
