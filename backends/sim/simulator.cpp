@@ -150,6 +150,18 @@ void Simulator::download(std::span<std::byte> to, Address from) {
   std::copy_n(&allocation.bytes[from - allocation.address], to.size(), to.begin());
 }
 
+void Simulator::fetch(std::span<std::byte> to, Address from, runtime::Stream /*stream*/) {
+  const std::scoped_lock lock(state_->mutex);
+  const sim::Allocation& allocation = allocationAround(state_->heap, from, to.size());
+  for (std::size_t place = from - allocation.address; std::byte& byte : to) {
+    if ((allocation.written[place / sim::kPageBytes] & sim::maskOf(place, 1)) == 0) {
+      throw runtime::Error(runtime::ErrorKind::Internal,
+                           "unwritten memory: the host fetches a value before it is written");
+    }
+    byte = allocation.bytes[place++];
+  }
+}
+
 runtime::KernelHandle Simulator::load(const runtime::KernelImage& image) {
   const std::scoped_lock lock(state_->mutex);
   const auto found = state_->added.find(image.code);

@@ -46,6 +46,8 @@ class Simulator final : public runtime::Device {
   void release(runtime::Address address) noexcept override;
   void upload(runtime::Address to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, runtime::Address from) override;
+  /// Unlike a download, which may span gaps, it is a fault where the bytes are unwritten.
+  void fetch(std::span<std::byte> to, runtime::Address from, runtime::Stream stream) override;
   runtime::KernelHandle load(const runtime::KernelImage& image) override;
   runtime::ErrorWord newErrorWord() override;
   void launch(const runtime::LaunchRequest& request) override;

@@ -71,6 +71,29 @@ TEST_F(ExecutorTest, EmptyTensorsNeedNoAddressStridesOrKernels) {
   EXPECT_EQ(outputs.at(0).sizes, Shape{0});
 }
 
+TEST_F(ExecutorTest, SaysWhichKernelsItIsAboutToLoad) {
+  executor.prepare(0);
+  std::vector<int> missing;
+  const CallOptions options = {.onMissingKernel = [&](int kernel) { missing.push_back(kernel); }};
+  run({}, options);
+  run({}, options);
+  EXPECT_THAT(missing, ElementsAre(2));
+  EXPECT_FALSE(executor.isLoaded(1));
+}
+
+TEST_F(ExecutorTest, LaunchesOneKernelForItsCaller) {
+  const std::array<std::uint64_t, 3> arguments = {16, 32, 8};
+  executor.launch(2, {1, 0, 1}, arguments);
+  executor.launch(2, {1, 5, 1}, arguments);
+  EXPECT_THAT(recorder.log, ElementsAre("load code2", "total [1, 5, 1] 128 128 [16, 32, 8, 7000]"));
+  EXPECT_THAT(errorOf([&] { executor.launch(0, {1, 1, 1}, arguments); }),
+              EndsWith("takes 4 arguments, but got 3"));
+  EXPECT_THAT(errorOf([&] { executor.launch(2, {-1, 1, 1}, arguments); }),
+              HasSubstr("needs a grid of [-1,"));
+  EXPECT_THAT(errorOf([&] { executor.launch(3, {1, 1, 1}, arguments); }),
+              EndsWith("has no kernel 3"));
+}
+
 TEST_F(ExecutorTest, TheStrideOfASizeOfOneIsFree) {
   EXPECT_NO_THROW(run({.x = {kF32, 160, {1, 1}, {99, -3}}, .w = {kF32, 320, {1}, {-1}}}));
 }

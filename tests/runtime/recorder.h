@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <deque>
 #include <mutex>
 #include <string>
@@ -25,6 +26,12 @@ class Recorder final : public Device, public Allocator {
   ErrorWord newErrorWord() override { return {&errorWord, kErrorWord}; }
   void synchronize(Stream /*stream*/) override { note("synchronize"); }
 
+  void fetch(std::span<std::byte> to, Address from, Stream /*stream*/) override {
+    note(concat("fetch ", from));
+    std::memcpy(to.data(), &fetched.at(0), to.size());
+    fetched.pop_front();
+  }
+
   KernelHandle load(const KernelImage& image) override {
     note(concat("load ", image.code));
     const std::scoped_lock lock(mutex_);
@@ -45,9 +52,11 @@ class Recorder final : public Device, public Allocator {
   void release(int buffer, Address address) noexcept override {
     note(concat("release ", buffer, " ", address));
   }
+  void move(int to, int from) override { note(concat("move ", from, " to ", to)); }
   void finishInput(int buffer) noexcept override { note(concat("finish ", buffer)); }
 
   std::vector<std::string> log;
+  std::deque<std::int64_t> fetched;  ///< What the next fetches give.
   std::int32_t errorWord = 0;
   Address misalignment = 0;
 

@@ -1,6 +1,7 @@
 #include "backends/legalize/legalize.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 
@@ -51,6 +52,40 @@ TEST_F(Legalize, RelaxedFunctionsHaveFourteenBits) {
     const WorstError worst = worstError(runner(), function, Type::F32, true, sampleCount());
     EXPECT_LE(worst.error, kRelaxedBound) << worst.where;
   }
+}
+
+using Words = std::array<std::uint32_t, 4>;
+
+Words philox(Words x, std::uint32_t key0, std::uint32_t key1) {
+  for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
+    const std::uint64_t a = std::uint64_t{0xD2511F53} * x[0];
+    const std::uint64_t b = std::uint64_t{0xCD9E8D57} * x[2];
+    x = {static_cast<std::uint32_t>(b >> 32) ^ x[1] ^ key0, static_cast<std::uint32_t>(b),
+         static_cast<std::uint32_t>(a >> 32) ^ x[3] ^ key1, static_cast<std::uint32_t>(a)};
+  }
+  return x;
+}
+
+TEST_F(Legalize, PhiloxGivesTheKnownAnswers) {
+  // Random123's answers use all four words of the counter, so they vouch for the function above.
+  ASSERT_EQ(philox({}, 0, 0), (Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  ASSERT_EQ(philox({~0U, ~0U, ~0U, ~0U}, ~0U, ~0U),
+            (Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
+  ASSERT_EQ(philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0xa4093822, 0x299f31d0),
+            (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+
+  const auto joined = [](std::uint64_t low, std::uint64_t high) {
+    return Number::ofInteger(Type::I64, static_cast<std::int64_t>(high << 32 | low));
+  };
+  Columns operands(2);
+  Column wanted;
+  for (Words x = {}; wanted.size() < 100; x = philox(x, 1, 2)) {
+    operands[0].push_back(joined(x[0], x[1]));
+    operands[1].push_back(joined(x[2], x[3]));
+    const Words result = philox({x[2], x[3], 0, 0}, x[0], x[1]);
+    wanted.push_back(joined(result[0], result[1]));
+  }
+  EXPECT_EQ(applyToRows(runner(), {Scalar::Philox, Type::I64}, operands), wanted);
 }
 
 TEST_F(Legalize, TheMeasureNoticesErrors) {

@@ -91,6 +91,58 @@ TEST(Nvptx, WrittenMemoryIsReadCoherently) {
   EXPECT_THAT(ptx, HasSubstr("ld.global.b32"));
 }
 
+TEST(Nvptx, AMaskedLoadStaysAheadOfAStoreToItsMemory) {
+  Builder builder({.name = "k", .threads = 32});
+  const thread::MemoryId x = builder.addMemory({.name = "x", .written = true});
+  const Value i = builder.threadId();
+  const thread::Values old = builder.load(x, i, Type::F32, 1, i < 7);
+  builder.store(x, i, {{builder.real(Type::F32, 1)}});
+  builder.store(x, i + 32, old);
+  const std::string ptx = ptxOf(std::move(builder).finish());
+  EXPECT_LT(ptx.find("ld.global.b32"), ptx.find("st.global")) << ptx;
+}
+
+/// The atomic is masked, and in a loop whose phis must follow the blocks that it adds.
+thread::Kernel atomicKernel(Type type, std::optional<Scalar> combines) {
+  Builder builder({.name = "k", .threads = 32});
+  const thread::MemoryId x = builder.addMemory({.name = "x", .type = type});
+  const thread::MemoryId y = builder.addMemory({.name = "y", .type = type, .written = true});
+  builder.loop(0, builder.blockId(), 1, [&](Value k) {
+    const Value value = builder.load(x, builder.threadId(), type, 1)[0];
+    builder.atomic(y, k, builder.shuffle(value, k), combines, k < builder.threadId());
+  });
+  return std::move(builder).finish();
+}
+
+struct AtomicForm {
+  Type type;
+  std::optional<Scalar> combines;
+  const char* instruction;
+};
+
+constexpr auto kAtomicForms = std::to_array<AtomicForm>({
+    {Type::I32, Scalar::Add, R"(atom.*add.u32)"},
+    {Type::I64, Scalar::Min, R"(atom.*min.s64)"},
+    {Type::I32, Scalar::Max, R"(atom.*max.s32)"},
+    {Type::F32, Scalar::Add, R"(atom.*add.f32)"},
+    {Type::F64, Scalar::Add, R"(atom.*add.f64)"},
+    {Type::I64, Scalar::Mul, R"(mul.lo.s64.*atom.relaxed.gpu.global.cas.b64)"},
+    {Type::F32, Scalar::Max, R"(max.NaN.f32.*atom.relaxed.gpu.global.cas.b32)"},
+    {Type::F64, Scalar::Min, R"(atom.relaxed.gpu.global.cas.b64)"},
+    {Type::Bool, {}, "st.relaxed.gpu.global.b8"},
+    {Type::BF16, {}, "st.relaxed.gpu.global.b16"},
+    {Type::F64, {}, "st.relaxed.gpu.global.b64"},
+});
+
+TEST(Nvptx, AtomicsAreOneInstructionWherePtxHasOne) {
+  for (const auto& [type, combines, instruction] : kAtomicForms) {
+    const std::string ptx = ptxOf(atomicKernel(type, combines));
+    EXPECT_THAT(ptx, ContainsRegex(instruction));
+    EXPECT_THAT(ptx, Not(ContainsRegex("fence|membar")));
+    EXPECT_EQ(count(ptx, "shfl.sync.idx"), byteSize(type) == 8 ? 2 : 1) << ptx;
+  }
+}
+
 TEST(Nvptx, FloatsRoundAsWritten) {
   const std::string ptx = ptxOf(kernelOf(Type::F32, [](Value a, Value b, Value c) {
     return thread::apply(Scalar::Max, {thread::apply(Scalar::Sqrt, {(a * b + c) / a}), b});
@@ -219,6 +271,11 @@ TEST_F(Ptxas, AcceptsEveryOperationAndAccess) {
   }
   assemble(samples::convert(Type::U8, Type::Bool, 1, true), "sm_80");
   assemble(samples::sharedAccesses(), "sm_80");
+}
+
+TEST_F(Ptxas, AcceptsEveryFormOfAtomic) {
+  for (const AtomicForm& form : kAtomicForms)
+    assemble(atomicKernel(form.type, form.combines), "sm_80");
 }
 
 TEST_F(Ptxas, MatmulDoesNotSpillOnAnyArch) {

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -40,7 +42,63 @@ TEST(ProgramPrinter, ShowsGuardsSymbolsAllocationsAndLaunches) {
 )");
 }
 
-TEST(ProgramVerifier, AcceptsTheSample) { EXPECT_NO_THROW(verify(sampleProgram())); }
+TEST(ProgramPrinter, ShowsScalarsFormulasAndLoops) {
+  Program program = loopingProgram();
+  program.steps[5] = Formula{"pick",
+                             Scalar::Select,
+                             Type::F64,
+                             Type::F64,
+                             {1, Index::signedSize("s"), std::bit_cast<std::int64_t>(0.5)}};
+  EXPECT_EQ(toString(program), R"(program looping for sm_80 {
+  updated input x: f32[N] with strides [S]
+  input w: f32[N]
+  scalar n: i64
+  scalar s: f64
+  N = x.size(0)
+  S = x.stride(0)
+
+  root: f64 = sqrt(s)
+  allocate y: f32[N]
+  launch begin(x, out y, i64(root))
+    grid [1] of 128 threads
+  repeat for round = 0, 1, ... {
+    allocate flag: i32[]
+    launch test(y, out flag)
+      grid [1] of 128 threads
+    more = fetch flag
+    release flag
+    stop unless more >= 1
+    offset = n*round
+    allocate next: f32[N]
+    launch step(y, out next, i64(offset))
+      grid [1] of 128 threads
+    release y
+    move next to y
+  }
+  launch finish(w, out x)
+    grid [1] of 128 threads
+  pick: f64 = select(1, s, 0.5)
+  release w
+  return y
+}
+)");
+}
+
+TEST(ProgramVerifier, AcceptsTheSamples) {
+  EXPECT_NO_THROW(verify(sampleProgram()));
+  EXPECT_NO_THROW(verify(loopingProgram()));
+}
+
+using Damages = std::vector<std::pair<const char*, void (*)(Program&)>>;
+
+void expectRejected(const Program& sound, const Damages& cases) {
+  for (const auto& [message, damage] : cases) {
+    Program program = sound;
+    damage(program);
+    EXPECT_THAT([&] { verify(program); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(message)));
+  }
+}
 
 std::vector<Variant>& variantsOf(Program& program) {
   return std::get<Choose>(program.steps[3]).variants;
@@ -49,7 +107,7 @@ std::vector<Variant>& variantsOf(Program& program) {
 thread::Kernel& lastKernel(Program& program) { return program.kernels[2].code; }
 
 TEST(ProgramVerifier, NamesEachBrokenRule) {
-  const std::vector<std::pair<const char*, void (*)(Program&)>> cases = {
+  const Damages cases = {
       {"inputs are not the first", [](Program& p) { std::swap(p.buffers[1], p.buffers[2]); }},
       {"two buffers are named x", [](Program& p) { p.buffers[2].name = "x"; }},
       {"y is returned twice", [](Program& p) { p.outputs.push_back(3); }},
@@ -77,12 +135,36 @@ TEST(ProgramVerifier, NamesEachBrokenRule) {
       {"reports failure 1",
        [](Program& p) { lastKernel(p).body.push_back({.op = thread::Op::Fail, .immediate = 1}); }},
   };
-  for (const auto& [message, damage] : cases) {
-    Program program = sampleProgram();
-    damage(program);
-    EXPECT_THAT([&] { verify(program); },
-                testing::ThrowsMessage<Error>(testing::HasSubstr(message)));
-  }
+  expectRejected(sampleProgram(), cases);
+}
+
+Formula& formulaOf(Program& program) { return std::get<Formula>(program.steps[0]); }
+Repeat& loopOf(Program& program) { return std::get<Repeat>(program.steps[3]); }
+
+TEST(ProgramVerifier, NamesEachBrokenRuleOfControlFlow) {
+  const Damages cases = {
+      {"the scalar n is i32", [](Program& p) { p.scalars[0].type = Type::I32; }},
+      {"n is defined twice", [](Program& p) { loopOf(p).counter = "n"; }},
+      {"y is updated twice, or is not an input", [](Program& p) { p.updated = {0, 2}; }},
+      {"finish writes the input x", [](Program& p) { p.updated = {1}; }},
+      {"no sqrt from i64 to f64", [](Program& p) { formulaOf(p).operandType = Type::I64; }},
+      {"no sqrt from f64 to i64", [](Program& p) { formulaOf(p).type = Type::I64; }},
+      {"sqrt does not take 2", [](Program& p) { formulaOf(p).operands.emplace_back(0); }},
+      {"more is not visible",
+       [](Program& p) { loopOf(p).body[0] = Define{"a", {Index::size("more")}}; }},
+      {"offset is not visible", [](Program& p) { loopOf(p).condition = {Index::size("offset")}; }},
+      {"round is not visible",
+       [](Program& p) { p.steps[4] = Define{"a", {Index::size("round")}}; }},
+      {"next is fetched, but", [](Program& p) { loopOf(p).test[2] = Fetch{4, "more"}; }},
+      {"flag has memory at the start of only some", [](Program& p) { loopOf(p).test.pop_back(); }},
+      {"y has memory at the start of only some",
+       [](Program& p) { loopOf(p).body[4] = Release{4}; }},
+      {"moves to y, which may have memory", [](Program& p) { loopOf(p).body[3] = Move{2, 4}; }},
+      {"next is moved, but", [](Program& p) { p.steps[1] = Move{2, 4}; }},
+      {"one is an input", [](Program& p) { p.steps[1] = Move{2, 1}; }},
+      {"another type or rank", [](Program& p) { p.buffers[4].type = Type::I32; }},
+  };
+  expectRejected(loopingProgram(), cases);
 }
 
 }  // namespace

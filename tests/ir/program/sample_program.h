@@ -60,4 +60,40 @@ inline Program sampleProgram() {
   return program;
 }
 
+/// Takes scalars, carries `y` round a loop while a fetched value is positive, and updates `x`.
+inline Program loopingProgram() {
+  const Index size = Index::size("N");
+  const HostValue offset = {Index::size("round") * Index::signedSize("n")};
+
+  Program program = {.name = "looping", .arch = "sm_80", .outputs = {2}, .updated = {0}};
+  program.buffers = {
+      {"x", Type::F32, BufferRole::Input, {size}, {Index::size("S")}},
+      {"w", Type::F32, BufferRole::Input, {size}, {1}},
+      {"y", Type::F32, BufferRole::Output, {size}, {1}},
+      {"flag", Type::I32, BufferRole::Temporary},
+      {"next", Type::F32, BufferRole::Temporary, {size}, {1}},
+  };
+  program.scalars = {{"n", Type::I64, {1, 30}}, {"s", Type::F64, {1, 38}}};
+  program.kernels = {
+      sampleKernel("begin", {0}, 2, {{Type::I64, {Index::signedSize("root")}, "root"}}),
+      sampleKernel("test", {2}, 3, {}),
+      sampleKernel("step", {2}, 4, {{Type::I64, offset, "offset"}}),
+      sampleKernel("finish", {1}, 0, {}),
+  };
+  for (KernelEntry& kernel : program.kernels) kernel.computes = kernel.tile = "";
+  program.steps = {
+      Formula{"root", Scalar::Sqrt, Type::F64, Type::F64, {Index::signedSize("s")}},
+      Allocate{2},
+      Launch{0},
+      Repeat{"round",
+             {Allocate{3}, Launch{1}, Fetch{3, "more"}, Release{3}},
+             less(0, Index::signedSize("more")),
+             {Define{"offset", offset}, Allocate{4}, Launch{2}, Release{2}, Move{2, 4}}},
+      Launch{3},
+      Release{0},
+      Release{1},
+  };
+  return program;
+}
+
 }  // namespace gpucg::program

@@ -134,6 +134,18 @@ for (i32 t3 = 0; t3 < t2; t3 += 1) {
 )");
 }
 
+TEST(ThreadPrinter, ShowsAtomicsAndShuffles) {
+  const auto build = [](Builder& b, Value i) {
+    b.atomic(kY, i + 1, b.shuffle(i, i - 1), std::nullopt, i < 3);
+    b.atomic(kY, i, b.real(Type::F32, 0.5), Scalar::Max);
+  };
+  EXPECT_EQ(bodyOf(build), R"(
+i32 t0 = shuffle(thread, thread - 1)
+atomic_store(y[thread + 1], t0) if thread < 3
+atomic_max(y[thread], 0.5)
+)");
+}
+
 TEST(ThreadPrinter, KeepsNamesApart) {
   const auto build = [](Builder& b, Value i) {
     b.store(kY, b.named(i + 1, "x"), {{b.named(i + 2, "x"), b.named(i + 3, "x_1")}});

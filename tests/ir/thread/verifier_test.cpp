@@ -34,6 +34,7 @@ Kernel soundKernel() {
   });
   b.when(inside, [&] { b.fail(inside, 0); });
   b.store(y, i, {{sum}});
+  b.atomic(y, i, b.shuffle(sum, i), Scalar::Add, inside);
   return std::move(b).finish();
 }
 
@@ -115,6 +116,12 @@ constexpr auto kDamages = std::to_array<Damage>({
     {"cannot load 3 matrices", [](Editor& k) { k[Op::LoadMatrix].results.pop_back(); }},
     {"it has 9 operands", [](Editor& k) { k[Op::MatrixMultiply].operands.pop_back(); }},
     {"is f32, but must be i32", [](Editor& k) { k[Op::MatrixMultiply].operands[5] = k.id("sum"); }},
+    {"there is no atomic sub of f32", [](Editor& k) { k[Op::Atomic].combines = Scalar::Sub; }},
+    {"f16 is not one element of y", [](Editor& k) { k[Op::Atomic].operands[1] = k.id("half"); }},
+    {"is i32, but must be f32", [](Editor& k) { k[Op::Atomic].operands[1] = k.id("end"); }},
+    {"tile must be global", [](Editor& k) { k[Op::Atomic].memory = 2; }},
+    {"x, which is not marked as written", [](Editor& k) { k[Op::Atomic].memory = 0; }},
+    {"is f32, but must be i32", [](Editor& k) { k[Op::Shuffle].operands[1] = k.id("sum"); }},
     {"32 leaves the warp", [](Editor& k) { k[Op::ShuffleXor].immediate = 32; }},
     {"no error word", [](Editor& k) { k.canFail = false; }},
 });
