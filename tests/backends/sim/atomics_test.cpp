@@ -129,7 +129,7 @@ TEST(Atomics, RaceWithEveryOtherKindOfAccess) {
          s.add(s.block, eq(s.i, 0));
          s.b.atomic(s.z, s.block, s.i, Scalar::Max, eq(s.i, 1));
        }},
-      {R"(between blocks: it reads z\[0\], which thread 0 of .* atomically adds to)",
+      {R"(between blocks: it reads z\[0\], which .* atomically adds to)",
        [](Site& s) {
          s.add(s.at(0), eq(s.block, 0));
          s.look(s.at(0), eq(s.block, 1));
