@@ -82,7 +82,7 @@ void Call::reject(std::string_view parameter, std::string_view wanted) const {
 
 const Tensor& Call::tensor(std::string_view parameter) const {
   const auto* tensor = (*this)[parameter].as<Tensor>();
-  if (tensor == nullptr || tensor->isNumber) reject(parameter, "a tensor");
+  if (tensor == nullptr) reject(parameter, "a tensor");
   return *tensor;
 }
 
@@ -101,7 +101,7 @@ std::vector<Tensor> Call::tensors(std::string_view parameter) const {
   std::vector<Tensor> tensors;
   for (const Value& item : *list) {
     const auto* tensor = item.as<Tensor>();
-    if (tensor == nullptr || tensor->isNumber) {
+    if (tensor == nullptr) {
       badInput(item.location, "{}: expected a tensor, but this is {}", name(), describe(item));
     }
     tensors.push_back(*tensor);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lower/arithmetic.h"
+#include "lower/host.h"
 
 namespace gpucg::lower {
 namespace {
@@ -79,6 +80,13 @@ Element applyScalar(Scalar op, const Operands& operands) {
   return mayRelax ? operands.benign(op, {a, operands[1]}) : apply(op, a, operands[1]);
 }
 
+/// Python's versions of these give an integer.
+bool givesWholeNumber(const Call& call) {
+  const std::string_view name = call.name();
+  return name == "floor" || name == "ceil" || name == "trunc" ||
+         (name == "round" && call.isConstant("decimals", 0));
+}
+
 Operand applyAt(const Elementwise& function, const Call& call, Body& body, const Subscripts& at) {
   MaybeOperands given = operandsAt(call, body, at);
   const Priority priority =
@@ -90,8 +98,41 @@ Operand applyAt(const Elementwise& function, const Call& call, Body& body, const
   const auto* op = std::get_if<Scalar>(&function.definition);
   const Element result =
       op != nullptr ? applyScalar(*op, operands) : std::get<1>(function.definition)(operands);
+  if (priority == Priority::Number && givesWholeNumber(call)) {
+    return {convert(result, Type::I64), priority};
+  }
   const bool narrows = (function.traits & kWide) != 0 && isFloat(result.type());
   return {narrows ? convert(result, operands.type()) : result, priority};
+}
+
+bool takesHostNumbers(const Elementwise& function, const Call& call) {
+  return (function.traits & kCasts) == 0 &&
+         std::ranges::none_of(call.values(), [](const Value& value) {
+           const auto* operand = value.as<Operand>();
+           return value.as<Tensor>() != nullptr ||
+                  (operand != nullptr && (operand->priority != Priority::Number ||
+                                          std::holds_alternative<Element>(operand->value)));
+         });
+}
+
+/// Where `mayRequire` is false, it gives nothing if the function can fail.
+std::optional<Operand> applyOnHost(const Elementwise& function, const Call& call, bool mayRequire) {
+  if (!takesHostNumbers(function, call)) return std::nullopt;
+  if (const auto condition = asCondition(call)) return hostTruth(call.facts(), *condition);
+  Body body(call.module(), {});
+  const Element result = std::get<Element>(applyAt(function, call, body, {}).value);
+  const loop::Nest nest = std::move(body).takeNest(result, call.location());
+  const bool mayFail = std::ranges::count(nest.nodes, loop::NodeKind::Check, &loop::Node::kind) > 0;
+  return mayFail && !mayRequire ? std::nullopt : std::optional(computeOnHost(call, nest));
+}
+
+/// A divisor that is made of sizes must be positive, so that the quotient stays an index.
+std::optional<Index> sizeDivisor(const Call& call, const Index& divisor) {
+  bool hasSign = false;
+  forEachAtom(divisor, [&](const Atom& atom) { hasSign = hasSign || atom.isSigned(); });
+  if (hasSign && !call.facts().proves(lessEqual(0, divisor))) return std::nullopt;
+  call.require(less(0, divisor), "the divisor {} must be positive", toString(divisor));
+  return divisor;
 }
 
 }  // namespace
@@ -119,9 +160,19 @@ Type Operands::promotedType() const {
   }
   const Type type = resultType(typings);
   const bool toFloat = (traits_ & kToFloat) != 0 && !call_.has("rounding_mode");
+  if (highestPriority(operands_) == Priority::Number) {
+    return isFloat(type) || toFloat ? Type::F64 : wholeNumberType(type);
+  }
   if (!isFloat(type) && !toFloat) return type;
-  if (highestPriority(operands_) == Priority::Number) return Type::F64;
   return isFloat(type) ? type : Type::F32;
+}
+
+/// Python's arithmetic takes bools as integers, and gives a float for a negative power.
+Type Operands::wholeNumberType(Type promoted) const {
+  const std::string_view name = call_.name();
+  if (name == "pow" && constant(1).value_or(0) < 0) return Type::F64;
+  const bool isArithmetic = (traits_ & kBools) == 0 || name == "add" || name == "mul";
+  return isArithmetic ? Type::I64 : promoted;
 }
 
 Type Operands::workingType() const { return (traits_ & kWide) != 0 ? computeType(type_) : type_; }
@@ -170,23 +221,16 @@ Element Operands::benign(Scalar op, std::initializer_list<Element> operands) con
 }
 
 Value applyToTensors(const Elementwise& function, const Call& call) {
-  const auto folded = fold(call, [&](const Index& divisor) {
-    call.require(less(0, divisor), "the divisor {} must be positive", toString(divisor));
-    return divisor;
-  });
-  if (folded) return *folded;
+  const auto divisorOf = [&](const Index& divisor) { return sizeDivisor(call, divisor); };
+  if (auto folded = fold(call, divisorOf)) return *folded;
+  if (auto number = applyOnHost(function, call, true)) return *number;
   Shape shape;
   for (const Value& value : call.values()) {
     if (const auto* tensor = value.as<Tensor>()) shape = call.broadcast(shape, tensor->sizes);
   }
-  Priority priority = Priority::Tensor;
-  Tensor result = call.define(shape, [&](Body& body, const Subscripts& at) {
-    const Operand element = applyAt(function, call, body, at);
-    priority = element.priority;
-    return std::get<Element>(element.value);
+  return call.define(shape, [&](Body& body, const Subscripts& at) {
+    return std::get<Element>(applyAt(function, call, body, at).value);
   });
-  result.isNumber = priority == Priority::Number;
-  return result;
 }
 
 Operand applyToScalars(const Elementwise& function, const Call& call, Body& body,
@@ -198,6 +242,8 @@ Operand applyToScalars(const Elementwise& function, const Call& call, Body& body
     }
   }
   if (auto folded = fold(call, divisorOf)) return *folded;
+  // A check here counts only where the statement reaches it.
+  if (auto number = applyOnHost(function, call, false)) return *number;
   return applyAt(function, call, body, {});
 }
 

@@ -37,6 +37,7 @@ class Operands {
 
  private:
   Type promotedType() const;
+  Type wholeNumberType(Type promoted) const;
   Type workingType() const;
 
   const Call& call_;

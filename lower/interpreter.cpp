@@ -2,6 +2,7 @@
 
 #include "ir/graph/printer.h"
 #include "ir/graph/syntax.h"
+#include "lower/graphs.h"
 #include "lower/loops.h"
 #include "lower/operators/catalog.h"
 #include "lower/operators/slicing.h"
@@ -12,19 +13,23 @@ namespace {
 using graph::Expr;
 using graph::ExprKind;
 
-/// Lists hold no lists, so that no statement can nest values without bound.
-Value listOf(Value::List items) {
-  for (const Value& item : items) {
-    if (item.as<Value::List>() != nullptr) badInput(item.location, "a list cannot hold a list");
-  }
-  return items;
-}
-
 /// `max(x, 1)` reduces a dimension, but `max(x, y)` and `max(N, 1)` compare.
 bool comparesTwo(const std::vector<Argument>& arguments) {
   if (arguments.size() != 2) return false;
-  const auto* first = arguments[0].value.as<Tensor>();
-  return first == nullptr || first->isNumber || arguments[1].value.as<Tensor>() != nullptr;
+  return arguments[0].value.as<Tensor>() == nullptr || arguments[1].value.as<Tensor>() != nullptr;
+}
+
+Value invoke(ModuleBuilder& module, std::string_view function, std::vector<Argument> arguments,
+             Location where, int resultCount) {
+  if (function == "max" && comparesTwo(arguments)) function = "maximum";
+  if (function == "min" && comparesTwo(arguments)) function = "minimum";
+  const auto& [signature, definition] = operatorNamed(function, where);
+  const Call call(Site(module, signature.text, where), signature, std::move(arguments),
+                  resultCount);
+  if (const auto* elementwise = std::get_if<Elementwise>(&definition)) {
+    return applyToTensors(*elementwise, call);
+  }
+  return std::get<Operator>(definition).define(call);
 }
 
 Value itemOf(const Value::List& list, const std::vector<Selector>& selectors, Location where) {
@@ -51,11 +56,8 @@ Value Interpreter::dispatch(const Expr& expr) {
   switch (expr.kind) {
     case ExprKind::Name:
       return name(expr);
-    case ExprKind::List: {
-      Value::List items;
-      for (const Expr& item : expr.operands) items.push_back(evaluate(item));
-      return listOf(std::move(items));
-    }
+    case ExprKind::List:
+      return list(expr);
     case ExprKind::Unary:
     case ExprKind::Binary:
     case ExprKind::Call:
@@ -92,6 +94,18 @@ std::vector<Argument> Interpreter::argumentsOf(const Expr& expr) {
   return arguments;
 }
 
+Value Interpreter::list(const Expr& expr) {
+  Value::List items;
+  for (const Expr& item : expr.operands) {
+    items.push_back(evaluate(item));
+    // So that a few statements cannot make a value of any size.
+    if (item.kind != ExprKind::List && items.back().as<Value::List>() != nullptr) {
+      badInput(item.location, "a list inside a list must be written out");
+    }
+  }
+  return items;
+}
+
 Value Interpreter::chain(const Expr& expr) {
   Value result;
   Value left = evaluate(expr.operands[0]);
@@ -106,14 +120,33 @@ Value Interpreter::chain(const Expr& expr) {
   return result;
 }
 
-const Tensor* TensorInterpreter::find(const std::string& name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? nullptr : found->second.as<Tensor>();
+Value applyOperator(const Site& site, std::string_view function, std::vector<Value> arguments) {
+  std::vector<Argument> positional;
+  for (Value& value : arguments) {
+    if (value.location == Location()) value.location = site.location();
+    positional.push_back({.value = std::move(value)});
+  }
+  return invoke(site.module(), function, std::move(positional), site.location(), 1);
+}
+
+std::optional<Callee> TensorInterpreter::calleeNamed(std::string_view name) const {
+  const graph::Graph* graph = graphNamed(callees_, name);
+  if (graph == nullptr) return std::nullopt;
+  return Callee{.graph = graph, .earlier = callees_.first(graph - callees_.data())};
+}
+
+std::optional<Callee> TensorInterpreter::calleeOf(const Expr& expr) const {
+  return expr.kind == ExprKind::Call ? calleeNamed(expr.text) : std::nullopt;
+}
+
+Value TensorInterpreter::valueOf(const std::string& name) const {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (const auto callee = calleeNamed(name)) return *callee;
+  internalError("{} has no value", name);
 }
 
 Value TensorInterpreter::evaluateStatement(const Expr& expr, int resultCount) {
-  if (resultCount == 1 || expr.kind != ExprKind::Call) return evaluate(expr);
-  return invoke(expr.text, argumentsOf(expr), expr.location, resultCount);
+  return resultCount <= 1 || expr.kind != ExprKind::Call ? evaluate(expr) : call(expr, resultCount);
 }
 
 Index TensorInterpreter::evaluateSize(const Expr& expr, std::string_view what) {
@@ -133,28 +166,18 @@ Index TensorInterpreter::evaluateExtent(const Expr& expr, std::string_view what)
   return extent;
 }
 
-Value TensorInterpreter::call(const Expr& expr) {
+Value TensorInterpreter::call(const Expr& expr, int resultCount) {
+  if (const auto callee = calleeOf(expr)) {
+    return packed(callGraph(Site(module(), expr.text, expr.location), *callee, argumentsOf(expr)));
+  }
   // An unknown operator matters more than a fault in its arguments.
   operatorNamed(functionOf(expr), expr.location);
-  return apply(functionOf(expr), argumentsOf(expr), expr.location);
+  return invoke(module(), functionOf(expr), argumentsOf(expr), expr.location, resultCount);
 }
 
 Value TensorInterpreter::apply(std::string_view function, std::vector<Argument> arguments,
                                Location where) {
-  return invoke(function, std::move(arguments), where, 1);
-}
-
-Value TensorInterpreter::invoke(std::string_view function, std::vector<Argument> arguments,
-                                Location where, int resultCount) {
-  if (function == "max" && comparesTwo(arguments)) function = "maximum";
-  if (function == "min" && comparesTwo(arguments)) function = "minimum";
-  const auto& [signature, definition] = operatorNamed(function, where);
-  const Call call(Site(module(), signature.text, where), signature, std::move(arguments),
-                  resultCount);
-  if (const auto* elementwise = std::get_if<Elementwise>(&definition)) {
-    return applyToTensors(*elementwise, call);
-  }
-  return std::get<Operator>(definition).define(call);
+  return invoke(module(), function, std::move(arguments), where, 1);
 }
 
 Value TensorInterpreter::subscript(const Expr& expr) {
@@ -173,7 +196,7 @@ Value TensorInterpreter::subscript(const Expr& expr) {
   }
   if (const auto* list = base.as<Value::List>()) return itemOf(*list, selectors, expr.location);
   const auto* tensor = base.as<Tensor>();
-  if (tensor == nullptr || tensor->isNumber) {
+  if (tensor == nullptr) {
     badInput(expr.location, "only tensors and lists take subscripts, but this is {}",
              describe(base));
   }

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/graph/graph.h"
@@ -49,20 +51,26 @@ class Interpreter {
 
  private:
   Value dispatch(const graph::Expr& expr);
+  Value list(const graph::Expr& expr);
   Value chain(const graph::Expr& expr);
 
   ModuleBuilder& module_;
 };
 
-/// Interprets whole-tensor expressions, and knows the graph's names.
+/// Any operator of the catalog, on positional arguments. On numbers, it is host arithmetic.
+Value applyOperator(const Site& site, std::string_view function, std::vector<Value> arguments);
+
+/// Interprets whole-tensor expressions, and knows one graph's names.
 class TensorInterpreter final : public Interpreter {
  public:
-  using Interpreter::Interpreter;
+  TensorInterpreter(ModuleBuilder& module, std::span<const graph::Graph> callees)
+      : Interpreter(module), callees_(callees) {}
 
   void bind(const std::string& name, Value value) { values_[name] = std::move(value); }
-  const Value& valueOf(const std::string& name) const { return values_.at(name); }
-  /// The tensor that has the name, if one has.
-  const Tensor* find(const std::string& name) const;
+  bool isBound(const std::string& name) const { return values_.contains(name); }
+  Value valueOf(const std::string& name) const;
+  /// The graph that the expression calls, if it calls one.
+  std::optional<Callee> calleeOf(const graph::Expr& expr) const;
 
   /// The value of a statement that binds `resultCount` names.
   Value evaluateStatement(const graph::Expr& expr, int resultCount);
@@ -73,14 +81,15 @@ class TensorInterpreter final : public Interpreter {
 
  private:
   Value name(const graph::Expr& expr) override { return valueOf(expr.text); }
-  Value call(const graph::Expr& expr) override;
+  Value call(const graph::Expr& expr) override { return call(expr, 1); }
   Value subscript(const graph::Expr& expr) override;
   Value reduction(const graph::Expr& expr) override;
   Value apply(std::string_view function, std::vector<Argument> arguments, Location where) override;
-  Value invoke(std::string_view function, std::vector<Argument> arguments, Location where,
-               int resultCount);
+  Value call(const graph::Expr& expr, int resultCount);
+  std::optional<Callee> calleeNamed(std::string_view name) const;
 
-  std::map<std::string, Value> values_;
+  std::span<const graph::Graph> callees_;
+  std::unordered_map<std::string, Value> values_;
 };
 
 }  // namespace gpucg::lower

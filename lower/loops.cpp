@@ -129,7 +129,8 @@ class LoopInterpreter final : public Interpreter {
     const bool isPair = expr.operands.size() == 2 && expr.operands[1].kind != ExprKind::Keyword;
     if (isPair && function == "max") function = "maximum";
     if (isPair && function == "min") function = "minimum";
-    if (!std::holds_alternative<Elementwise>(operatorNamed(function, expr.location).definition)) {
+    if (tensors_.calleeOf(expr) ||
+        !std::holds_alternative<Elementwise>(operatorNamed(function, expr.location).definition)) {
       if (const Axis* index = indexIn(expr)) {
         badInput(expr.location, "'{}' is not elementwise, so it cannot depend on the index '{}'",
                  function, index->name);
@@ -310,8 +311,7 @@ class LoopInterpreter final : public Interpreter {
     if (expr.kind == ExprKind::Subscript) return true;
     if (expr.kind == ExprKind::Call && (expr.text == "size" || expr.text == "numel")) return false;
     if (expr.kind == ExprKind::Name) {
-      const auto* tensor = indexIn(expr) == nullptr ? tensors_.find(expr.text) : nullptr;
-      return tensor != nullptr && !tensor->isNumber;
+      return indexIn(expr) == nullptr && tensors_.valueOf(expr.text).as<Tensor>() != nullptr;
     }
     return std::ranges::any_of(expr.operands, [&](const Expr& part) { return readsTensor(part); });
   }

@@ -1,120 +1,178 @@
 #include "lower/lower.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "ir/graph/verifier.h"
-#include "lower/assumptions.h"
-#include "lower/interpreter.h"
-#include "lower/loops.h"
+#include "ir/ranges.h"
+#include "lower/graphs.h"
 
 namespace gpucg::lower {
 namespace {
 
-std::unordered_set<std::string> namesIn(const graph::Graph& graph) {
-  std::unordered_set<std::string> names;
+using graph::StatementKind;
+using NameSet = std::unordered_set<std::string>;
+
+NameSet namesIn(const graph::Graph& graph) {
+  NameSet names;
   for (const graph::Name& size : sizeSymbolsOf(graph)) names.insert(size.text);
   for (const graph::Input& input : graph.inputs) names.insert(input.name.text);
   for (const graph::Statement& statement : graph.statements) {
-    for (const graph::Name& result : statement.results) names.insert(result.text);
+    for (const graph::Name& name : statement.names) names.insert(name.text);
   }
   return names;
 }
 
+bool isRowMajor(const Shape& sizes, const Shape& strides) {
+  const Shape rowMajor = contiguousStrides(sizes);
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] != 1 && strides[i] != rowMajor[i]) return false;
+  }
+  return true;
+}
+
+/// Lowers the program: the graph whose inputs, updates and results are the module's.
 class Lowering {
  public:
   Lowering(const graph::Graph& graph, const Options& options)
-      : graph_(graph), module_(graph.name.text, namesIn(graph), options), tensors_(module_) {}
+      : graph_(graph),
+        module_(graph.name.text, namesIn(graph), options),
+        names_(module_, graph.callees) {}
 
   loop::Module run() && {
-    for (const graph::Name& size : sizeSymbolsOf(graph_)) {
-      tensors_.bind(size.text, Operand{.value = Index::size(size.text)});
-    }
-    for (const graph::Hint& hint : graph_.hints) module_.addHint(hint.size.text, hint.value);
-    for (const graph::Expr& assumption : graph_.assumptions) {
-      placeErrors(assumption.location, [&] { assume(tensors_, assumption); });
-    }
-    for (const graph::Input& input : graph_.inputs) {
-      placeErrors(input.name.location, [&] { addInput(input); });
-    }
+    module_.beginStatement(graph_.name.text);
+    addSymbols();
+    assumeEarly(names_, graph_);
+    addInputs();
     for (const graph::Statement& statement : graph_.statements) {
-      placeErrors(statement.results.front().location, [&] { addStatement(statement); });
+      placeErrors(statement.location(), [&] { addStatement(statement); });
     }
-    for (const graph::Name& output : graph_.outputs) addOutput(output);
+    for (const graph::Output& output : graph_.outputs) {
+      placeErrors(output.name.location, [&] { addOutput(output); });
+    }
     return std::move(module_).finish();
   }
 
  private:
-  Shape extentsOf(const std::vector<graph::Expr>& written, std::string_view what) {
-    Shape extents;
-    for (const graph::Expr& expr : written) extents.push_back(tensors_.evaluateExtent(expr, what));
-    return extents;
+  void addSymbols() {
+    for (const graph::Name& size : sizeSymbolsOf(graph_)) {
+      names_.bind(size.text, Operand{.value = Index::size(size.text)});
+      taken_.insert(size.text);
+    }
+    for (const graph::Input& input : graph_.inputs) {
+      taken_.insert(input.name.text);
+      if (!input.isScalar) continue;
+      const auto& [name, where] = input.name;
+      names_.bind(name, module_.addScalar({.symbol = name, .type = input.type, .location = where},
+                                          !names_.isBound(name)));
+    }
+    for (const auto& [symbol, value] : graph_.hints) {
+      const bool isReal = isFloat(names_.valueOf(symbol.text).as<Operand>()->type());
+      module_.addHint(symbol.text,
+                      (isReal ? Number::ofReal(Type::F64, value.real()) : value).integer());
+    }
   }
 
-  void addInput(const graph::Input& input) {
-    const std::string& name = input.name.text;
+  Shape extentsOf(const std::vector<graph::Expr>& written, const std::string& what) {
+    return mapped(written,
+                  [&](const graph::Expr& expr) { return names_.evaluateExtent(expr, what); });
+  }
+
+  void addInputs() {
+    NameSet updated;
+    for (const graph::Statement& statement : graph_.statements) {
+      if (statement.kind == StatementKind::Update) updated.insert(statement.names.front().text);
+    }
+    for (const graph::Input& input : graph_.inputs) {
+      if (input.isScalar) continue;
+      placeErrors(input.name.location, [&] { addInput(input, updated.contains(input.name.text)); });
+    }
+  }
+
+  void addInput(const graph::Input& input, bool isUpdated) {
+    const auto& [name, where] = input.name;
     const Shape sizes = extentsOf(input.sizes, "a size of " + name);
     const Shape strides =
         input.strides ? extentsOf(*input.strides, "a stride of " + name) : contiguousStrides(sizes);
-    tensors_.bind(name, module_.addInput({.name = name,
-                                          .type = input.type,
-                                          .sizes = sizes,
-                                          .strides = strides,
-                                          .location = input.name.location},
-                                         false));
+    names_.bind(name, module_.addInput({.name = name,
+                                        .type = input.type,
+                                        .sizes = sizes,
+                                        .strides = strides,
+                                        .location = where},
+                                       isUpdated));
   }
 
   void addStatement(const graph::Statement& statement) {
-    const graph::Name& first = statement.results.front();
-    const auto count = static_cast<int>(statement.results.size());
-    module_.beginStatement(first.text);
-    const Value value =
-        statement.ranges ? lowerLoops(tensors_, *statement.ranges, statement.value, first.location)
-                         : tensors_.evaluateStatement(statement.value, count);
-    if (count == 1) {
-      bind(first, value);
+    if (statement.kind == StatementKind::Update) {
+      addUpdate(statement.names.front(), statement.value);
       return;
     }
-    const auto* list = value.as<Value::List>();
-    if (list == nullptr || std::ssize(*list) != count) {
-      badInput(first.location, "there are {} names, but the value is {}", count, describe(value));
+    runStatement(names_, statement);
+    for (const auto& [name, where] : statement.names) {
+      const Value value = names_.valueOf(name);
+      if (const auto* tensor = value.as<Tensor>()) module_.offerName(*tensor, name, where);
     }
-    for (int i = 0; i < count; ++i) bind(statement.results[i], (*list)[i]);
   }
 
-  void bind(const graph::Name& name, const Value& value) {
-    const auto* tensor = value.as<Tensor>();
-    if (tensor != nullptr && !tensor->isNumber)
-      module_.offerName(*tensor, name.text, name.location);
-    tensors_.bind(name.text, value);
-  }
-
-  void addOutput(const graph::Name& name) {
-    const Value& value = tensors_.valueOf(name.text);
+  /// The value is broadcast and cast, as by PyTorch's `copy_`.
+  void addUpdate(const graph::Name& name, const graph::Expr& expr) {
+    module_.beginStatement(name.text);
+    const Site site(module_, "update", name.location);
+    const Tensor input = *names_.valueOf(name.text).as<Tensor>();
+    const Value value = names_.evaluate(expr);
     const auto* tensor = value.as<Tensor>();
     if (tensor == nullptr && value.as<Operand>() == nullptr) {
-      badInput(name.location, "the result '{}' must be a tensor, but is {}", name.text,
+      badInput(expr.location, "an input takes a tensor or a number, but this is {}",
                describe(value));
     }
-    const bool hasOwnBuffer = tensor != nullptr && module_.bufferOf(*tensor).name == name.text;
-    const Tensor own = hasOwnBuffer ? *tensor : copyOf(value, name);
-    module_.addOutput(own, contiguousStrides(own.sizes));
+    if (tensor != nullptr && tensor->buffer == input.buffer) return;
+    if (tensor != nullptr) site.requireBroadcastsTo(tensor->sizes, input.sizes);
+    const auto isSame = [&](const Index& a, const Index& b) {
+      return module_.facts().provesEqual(a, b);
+    };
+    const bool fits = tensor != nullptr && module_.isUnclaimed(*tensor) &&
+                      tensor->type == input.type &&
+                      std::ranges::equal(tensor->sizes, input.sizes, isSame);
+    module_.addMutation(input, fits ? *tensor : site.copy(value, input.sizes, input.type));
   }
 
-  /// A buffer for a result that is a number, an input or another result.
-  Tensor copyOf(const Value& value, const graph::Name& name) {
+  Shape stridesOf(const graph::Output& output, const Site& site, const Shape& sizes) {
+    if (!output.strides) return contiguousStrides(sizes);
+    if (output.strides->size() != sizes.size()) {
+      site.fail("it has {} sizes, but {} strides", sizes.size(), output.strides->size());
+    }
+    return extentsOf(*output.strides, "a stride of " + output.name.text);
+  }
+
+  /// A control hands over only row-major tensors, and a nest needs its strides when it runs.
+  bool canTake(const Tensor& tensor, const Shape& strides) const {
+    return module_.isUnclaimed(tensor) && (isRowMajor(tensor.sizes, strides) ||
+                                           (module_.nestOf(tensor) != nullptr &&
+                                            std::ranges::all_of(strides, [&](const Index& stride) {
+                                              return module_.isKnownAtStart(stride);
+                                            })));
+  }
+
+  void addOutput(const graph::Output& output) {
+    const std::string& name = output.name.text;
+    module_.beginStatement(name);
+    const Site site(module_, name, output.name.location);
+    const Value value = resultOf(names_, output);
     const auto* tensor = value.as<Tensor>();
-    const auto axes = module_.makeAxes('i', tensor != nullptr ? tensor->sizes : Shape());
-    Body body(module_, axes);
-    const Operand operand = tensor != nullptr
-                                ? Operand{body.load(*tensor, variablesOf(axes)), tensor->priority()}
-                                : *value.as<Operand>();
-    const Element element = body.convert(operand, operand.storedType());
-    Tensor copy = module_.addNest(std::move(body).takeNest(element, name.location), "copy");
-    module_.offerName(copy, name.text, name.location);
-    return copy;
+    const Shape sizes = tensor != nullptr ? tensor->sizes : Shape();
+    const Type type = tensor != nullptr ? tensor->type : value.as<Operand>()->storedType();
+    const Shape strides = stridesOf(output, site, sizes);
+    const bool needsCopy = tensor == nullptr || !canTake(*tensor, strides);
+    const Tensor own = needsCopy ? site.copy(value, sizes, type) : *tensor;
+    const bool isNameFree = taken_.insert(name).second;
+    if (isNameFree && tensor != nullptr) module_.withdrawName(*tensor, name);
+    module_.addOutput(own, isNameFree ? name : module_.freshName("result"), strides);
   }
 
   const graph::Graph& graph_;
   ModuleBuilder module_;
-  TensorInterpreter tensors_;
+  TensorInterpreter names_;
+  NameSet taken_;  ///< By symbols, inputs and outputs.
 };
 
 }  // namespace

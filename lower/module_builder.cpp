@@ -135,8 +135,10 @@ Operand ModuleBuilder::addScalar(ScalarInput scalar, bool isSigned) {
              fmt::format("{} is a size or a stride, so it must not be negative", scalar.symbol),
          .location = scalar.location});
   }
+  const Type type = scalar.type;
+  if (type == Type::Bool) scalar.type = Type::I64;
   module_.scalars.push_back(std::move(scalar));
-  return hostNumber(symbol, module_.scalars.back().type);
+  return hostNumber(symbol, type);
 }
 
 Tensor ModuleBuilder::addNest(loop::Nest nest, std::string_view role) {
@@ -164,8 +166,8 @@ std::optional<Tensor> ModuleBuilder::copiedBy(const loop::Nest& nest) const {
 Index ModuleBuilder::addFormula(Formula formula) {
   const auto [entry, isNew] = formulas_.try_emplace(keyOf(formula));
   if (!isNew) return entry->second;
-  // No formula fails, so each goes as early as its operands allow, where most can share it.
-  Moment moment;
+  // A formula can fail, so it stays in the block that needs it.
+  Moment moment{.depth = depth()};
   for (const Index& operand : formula.operands) moment = std::max(moment, momentOf(operand));
   formula.symbol = freshName(infoOf(formula.op).name);
   moments_[formula.symbol] = moment;
@@ -224,14 +226,26 @@ void ModuleBuilder::offerName(const Tensor& tensor, const std::string& name, Loc
   buffer.location = where;
 }
 
-void ModuleBuilder::addOutput(const Tensor& tensor, Shape strides) {
+void ModuleBuilder::withdrawName(const Tensor& tensor, const std::string& name) {
   Buffer& buffer = module_.buffers[tensor.buffer];
+  if (buffer.name == name) buffer.name = freshName("value");
+}
+
+bool ModuleBuilder::isUnclaimed(const Tensor& tensor) const {
+  return module_.buffers[tensor.buffer].role == BufferRole::Temporary &&
+         !origins_[tensor.buffer].updatesInput;
+}
+
+void ModuleBuilder::addOutput(const Tensor& tensor, std::string name, Shape strides) {
+  Buffer& buffer = module_.buffers[tensor.buffer];
+  buffer.name = std::move(name);
   buffer.role = BufferRole::Output;
   buffer.strides = std::move(strides);
   module_.outputs.push_back(tensor.buffer);
 }
 
 void ModuleBuilder::addMutation(const Tensor& input, const Tensor& value) {
+  origins_[value.buffer].updatesInput = true;
   module_.mutations.push_back({.input = input.buffer, .value = value.buffer});
 }
 

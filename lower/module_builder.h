@@ -35,6 +35,7 @@ class ModuleBuilder {
   /// stands alone is a fact to the end of the block.
   void require(Requirement requirement);
   int addFailure(const Failure& failure);
+  const Failure& failureAt(int place) const { return module_.failures[place]; }
   void addHint(const std::string& size, std::int64_t value) { module_.hints[size] = value; }
 
   /// Generated names start with `result` from here on. Gives the one that it replaces.
@@ -43,7 +44,7 @@ class ModuleBuilder {
   std::vector<loop::Axis> makeAxes(char letter, const Shape& extents) const;
 
   Tensor addInput(Buffer buffer, bool isUpdated);
-  /// One that is not `isSigned` is required not to be negative.
+  /// One that is not `isSigned` is required not to be negative. A `Bool` is passed as an integer.
   Operand addScalar(ScalarInput scalar, bool isSigned);
   /// Gives the nest's one store a new buffer, named after `role`. A store that has no subscripts
   /// gets the axes.
@@ -59,10 +60,12 @@ class ModuleBuilder {
   void openBlock();
   /// States what is true in the open block without a check, such as the condition that leads to it.
   void know(const Condition& condition) { scopes_.back().facts.assume(condition); }
-  /// A symbol for the open block and its successor, the body of a loop.
+  /// A symbol that counts the rounds of the loop whose body is the open block.
   Index addCounter();
   /// Whether the symbols of `index` are all known outside the open block.
   bool outlivesBlock(const Index& index) const;
+  /// Whether the host knows it before any nest runs.
+  bool isKnownAtStart(const Index& index) const { return momentOf(index) == Moment(); }
   /// Whether a nest of the open block stores the tensor.
   bool isStoredInBlock(const Tensor& tensor) const;
   loop::Block closeBlock();
@@ -72,7 +75,11 @@ class ModuleBuilder {
 
   /// Gives the tensor the user's name, unless it has one already.
   void offerName(const Tensor& tensor, const std::string& name, Location where);
-  void addOutput(const Tensor& tensor, Shape strides);
+  /// Generates another name for the tensor if it has this one.
+  void withdrawName(const Tensor& tensor, const std::string& name);
+  /// Whether it is a temporary, and no input's new value.
+  bool isUnclaimed(const Tensor& tensor) const;
+  void addOutput(const Tensor& tensor, std::string name, Shape strides);
   void addMutation(const Tensor& input, const Tensor& value);
 
   /// The module, without what no output, mutation or requirement needs.
@@ -89,6 +96,7 @@ class ModuleBuilder {
     const loop::Nest* nest = nullptr;
     std::size_t depth = 0;
     bool isInPlace = false;
+    bool updatesInput = false;
   };
 
   /// Where the host learns a symbol: in an open block, after so many of its controls.

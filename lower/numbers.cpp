@@ -85,39 +85,15 @@ std::optional<Index> foldIntegers(std::string_view function, std::span<const Ope
   return raised ? foldIndices("minimum", *raised, *operands[2].index(), divisorOf) : std::nullopt;
 }
 
-std::optional<double> foldReals(std::string_view function, std::span<const Operand> operands) {
-  const auto a = operands.front().constant();
-  const auto b = operands.back().constant();
-  if (!a || !b || operands.size() > 2) return std::nullopt;
-  if (function == "sqrt") return std::sqrt(*a);
-  if (function == "rsqrt") return 1 / std::sqrt(*a);
-  if (function == "exp") return std::exp(*a);
-  if (function == "log") return std::log(*a);
-  if (function == "true_divide") return *a / *b;
-  const bool anyFloat = isFloat(operands.front().type()) || isFloat(operands.back().type());
-  if (function == "pow" && (anyFloat || *b < 0)) return std::pow(*a, *b);
-  if (!anyFloat) return std::nullopt;
-  if (function == "neg") return -*a;
-  if (function == "positive") return a;
-  if (function == "add") return *a + *b;
-  if (function == "sub") return *a - *b;
-  if (function == "mul") return *a * *b;
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::optional<Operand> foldNumbers(std::string_view function, std::span<const Operand> operands,
                                    const DivisorRule& divisorOf) {
-  const Priority priority = std::ranges::max(operands, {}, &Operand::priority).priority;
-  if (std::ranges::count(operands, nullptr, &Operand::index) == 0) {
-    if (auto index = foldIntegers(function, operands, divisorOf)) {
-      return Operand{.value = std::move(*index), .priority = priority};
-    }
-  }
-  const auto real = priority == Priority::Number ? foldReals(function, operands) : std::nullopt;
-  if (!real) return std::nullopt;
-  return Operand{.value = Number::ofReal(Type::F64, *real)};
+  if (std::ranges::count(operands, nullptr, &Operand::index) > 0) return std::nullopt;
+  std::optional<Index> index = foldIntegers(function, operands, divisorOf);
+  if (!index) return std::nullopt;
+  return Operand{.value = std::move(*index),
+                 .priority = std::ranges::max(operands, {}, &Operand::priority).priority};
 }
 
 std::optional<Condition> compareIndices(std::string_view function, const Index& a, const Index& b) {

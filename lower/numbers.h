@@ -7,13 +7,13 @@
 
 #include "lower/value.h"
 
-/// Arithmetic that needs no nodes: on constants, sizes and loop indices.
+/// Arithmetic that needs no nodes: on whole numbers, sizes and loop indices.
 namespace gpucg::lower {
 
 /// Given a symbolic divisor, gives a positive index to divide by, or nothing if there is none.
 using DivisorRule = std::function<std::optional<Index>(const Index&)>;
 
-/// The elementwise `function` of the operands, if that is a constant or an index.
+/// The elementwise `function` of the operands, if that is an index.
 std::optional<Operand> foldNumbers(std::string_view function, std::span<const Operand> operands,
                                    const DivisorRule& divisorOf);
 

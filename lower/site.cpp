@@ -32,6 +32,17 @@ Tensor Site::view(const Tensor& source, const Shape& shape,
   return std::move(body).finish(value, name_, location_);
 }
 
+Tensor Site::copy(const Value& source, const Shape& shape, Type type) const {
+  const std::vector<loop::Axis> axes = module_.makeAxes('i', shape);
+  Body body(module_, axes);
+  const auto* tensor = source.as<Tensor>();
+  Element value = tensor != nullptr
+                      ? body.broadcast(*tensor, variablesOf(axes))
+                      : body.convert(*source.as<Operand>(), source.as<Operand>()->type());
+  if (value.type() != type) value = body.cast(value, type);
+  return module_.addNest(std::move(body).takeNest(value, location_), "copy");
+}
+
 Tensor Site::along(const Shape& shape, int dim, const Pointwise& element,
                    std::string_view role) const {
   Shape kept = shape;

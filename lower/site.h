@@ -45,6 +45,8 @@ class Site {
   /// The elements of `source`, rearranged.
   Tensor view(const Tensor& source, const Shape& shape,
               const std::function<Subscripts(Subscripts)>& sourceOf) const;
+  /// A buffer of its own for a tensor, broadcast to `shape` and cast to `type`, or for a number.
+  Tensor copy(const Value& source, const Shape& shape, Type type) const;
   /// `reducer` along `dim`, up to and with each element. Sums and products of 16-bit floats are
   /// `f32`. A sum starts again wherever `segment`, a sorted `i64`, changes.
   Tensor scan(loop::Reducer reducer, const Shape& shape, int dim, const Pointwise& element,

@@ -28,10 +28,7 @@ Type resultType(std::span<const Typing> operands) {
   return result;
 }
 
-Priority Tensor::priority() const {
-  if (isNumber) return Priority::Number;
-  return sizes.empty() ? Priority::ZeroDim : Priority::Tensor;
-}
+Priority Tensor::priority() const { return sizes.empty() ? Priority::ZeroDim : Priority::Tensor; }
 
 Type Operand::type() const {
   if (const auto* number = std::get_if<Number>(&value)) return number->type();
@@ -69,7 +66,6 @@ std::string toString(const Shape& shape) {
 
 std::string describe(const Value& value) {
   if (const auto* tensor = value.as<Tensor>()) {
-    if (tensor->isNumber) return fmt::format("a computed {}", nameOf(tensor->type));
     return fmt::format("{}{}", nameOf(tensor->type), toString(tensor->sizes));
   }
   if (const auto* operand = value.as<Operand>()) {
@@ -80,6 +76,7 @@ std::string describe(const Value& value) {
   if (const auto* type = value.as<Type>()) return fmt::format("the type {}", nameOf(*type));
   if (const auto* text = value.as<std::string>()) return fmt::format("\"{}\"", *text);
   if (const auto* list = value.as<Value::List>()) return fmt::format("a list of {}", list->size());
+  if (const auto* callee = value.as<Callee>()) return "the graph " + callee->graph->name.text;
   return "none";
 }
 

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/graph/graph.h"
 #include "ir/loop/loop.h"
 
 namespace gpucg::lower {
@@ -35,8 +36,6 @@ struct Tensor {
   Shape sizes;
   /// Whether its values are sure to be those of its type. Computed 16-bit floats may stay wide.
   bool isExact = true;
-  /// Whether it holds a Python number that no `Index` can, such as `sqrt(D)`.
-  bool isNumber = false;
 
   int rank() const { return static_cast<int>(sizes.size()); }
   Priority priority() const;
@@ -75,6 +74,12 @@ struct Operand {
 /// The Python number that a symbol holds, for an element of `type`.
 Operand hostNumber(const Index& symbol, Type type);
 
+/// A graph as a value.
+struct Callee {
+  const graph::Graph* graph = nullptr;
+  std::span<const graph::Graph> earlier;  ///< Those that it may call.
+};
+
 /// What an expression of the language means. The default is `none`.
 struct Value {
   using List = std::vector<Value>;
@@ -86,6 +91,7 @@ struct Value {
   Value(Type type) : data(type) {}
   Value(std::string text) : data(std::move(text)) {}
   Value(List items) : data(std::move(items)) {}
+  Value(Callee callee) : data(callee) {}
   // NOLINTEND(*-explicit-*)
 
   template <class Kind>
@@ -96,7 +102,7 @@ struct Value {
   /// An integer that the host knows.
   const Index* size() const;
 
-  std::variant<std::monostate, Operand, Tensor, Type, std::string, List> data;
+  std::variant<std::monostate, Operand, Tensor, Type, std::string, List, Callee> data;
   Location location;  ///< Of the expression that last gave it.
 };
 

@@ -1,5 +1,6 @@
 #include "ir/graph/graph.h"
 
+#include <algorithm>
 #include <set>
 
 namespace gpucg::graph {
@@ -19,6 +20,12 @@ std::vector<Name> sizeSymbolsOf(const Graph& graph) {
     if (input.strides) collect(*input.strides);
   }
   return symbols;
+}
+
+const Graph* graphNamed(std::span<const Graph> graphs, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(graphs, [&](const Graph& graph) { return graph.name.text == name; });
+  return found == graphs.end() ? nullptr : &*found;
 }
 
 }  // namespace gpucg::graph

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/error.h"
@@ -61,41 +63,62 @@ struct Name {
 struct Input {
   Name name;
   Type type = Type::F32;
-  std::vector<Expr> sizes;
+  bool isScalar = false;  ///< A Python number: `Bool`, `I64` for `int`, or `F64` for `float`.
+  std::vector<Expr> sizes = {};
   std::optional<std::vector<Expr>> strides = {};  ///< In elements. Row-major if absent.
 
   bool operator==(const Input&) const = default;
 };
 
+struct Output {
+  Name name;
+  std::optional<std::vector<Expr>> strides = {};
+
+  bool operator==(const Output&) const = default;
+};
+
 struct Hint {
-  Name size;
-  std::int64_t value = 0;
+  Name symbol;
+  Number value;
 
   bool operator==(const Hint&) const = default;
 };
 
-struct Statement {
-  std::vector<Name> results;
-  /// The indices of a loop statement, which has one result. Absent in a whole-tensor statement.
-  std::optional<std::vector<Expr>> ranges;
-  Expr value;
+enum class StatementKind : std::uint8_t {
+  Define,  ///< `names = value`, or a call with no names.
+  Assume,  ///< `assume value`.
+  Update,  ///< `update names[0] = value`.
+};
 
+struct Statement {
+  StatementKind kind = StatementKind::Define;
+  std::vector<Name> names = {};
+  /// The indices of a loop statement, which has one name. Absent in any other.
+  std::optional<std::vector<Expr>> ranges = {};
+  Expr value = {};
+
+  Location location() const { return names.empty() ? value.location : names.front().location; }
   bool operator==(const Statement&) const = default;
 };
 
 struct Graph {
   Name name;
   std::vector<Input> inputs;
-  std::vector<Name> outputs;
-  std::vector<Expr> assumptions;
+  std::vector<Output> outputs;
   std::vector<Hint> hints;
   std::vector<Statement> statements;
+  /// The graphs before the program in its file. Each may call those before it, and lists none.
+  std::vector<Graph> callees;
 
   bool operator==(const Graph&) const = default;
 };
 
-/// The names that stand alone in an input's size or stride, in order of appearance.
+/// The names that stand alone in an input's size or stride, in order of appearance. Scalar inputs
+/// may be among them.
 std::vector<Name> sizeSymbolsOf(const Graph& graph);
+
+/// Null if none has the name.
+const Graph* graphNamed(std::span<const Graph> graphs, std::string_view name);
 
 /// Calls `visit` on the expression and all that it contains, outermost first.
 template <class Visit>

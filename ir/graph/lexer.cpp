@@ -46,10 +46,13 @@ class Lexer {
 
   void step() {
     const char c = at(0);
+    if (c == '\r' && rest_.size() > 1 && at(1) != '\n') {
+      badInput(here_, "a line ends in a lone carriage return; save the file with LF or CRLF");
+    }
     if (c == ' ' || c == '\t' || c == '\r') {
       skip(1);
     } else if (c == '#') {
-      skip(std::min(rest_.find('\n'), rest_.size()));
+      skip(std::min(rest_.find_first_of("\r\n"), rest_.size()));
     } else if (c == '\n') {
       endLine();
     } else if (isDigit(c) || (c == '.' && isDigit(at(1)))) {

@@ -63,19 +63,13 @@ class Parser {
   Graph file() {
     skipBlankLines();
     if (accept("version")) version();
-    Graph graph;
-    expect("graph");
-    graph.name = {.text = std::string(peek().text), .location = peek().location};
-    if (peek().kind != TokenKind::Word) expected("the graph's name");
-    ++next_;
-    sequence("(", ")", [&] { graph.inputs.push_back(input()); });
-    continueWith("->");
-    skipBlankLines();
-    sequence("(", ")", [&] { graph.outputs.push_back(name()); });
-    continueWith("{");
-    for (skipBlankLines(); !accept("}"); skipBlankLines()) line(graph);
+    std::vector<Graph> graphs;
+    for (graphs.push_back(graph()); at("graph");) graphs.push_back(graph());
     expectEnd();
-    return graph;
+    Graph program = std::move(graphs.back());
+    graphs.pop_back();
+    program.callees = std::move(graphs);
+    return program;
   }
 
   Expr loneExpression() {
@@ -154,23 +148,50 @@ class Parser {
     return {.text = std::string(token.text), .location = token.location};
   }
 
+  Graph graph() {
+    Graph graph;
+    expect("graph");
+    graph.name = {.text = std::string(peek().text), .location = peek().location};
+    if (peek().kind != TokenKind::Word) expected("the graph's name");
+    ++next_;
+    sequence("(", ")", [&] { graph.inputs.push_back(input()); });
+    continueWith("->");
+    skipBlankLines();
+    sequence("(", ")", [&] { graph.outputs.push_back({.name = name(), .strides = strides()}); });
+    continueWith("{");
+    for (skipBlankLines(); !accept("}"); skipBlankLines()) line(graph);
+    skipBlankLines();
+    return graph;
+  }
+
+  std::optional<std::vector<Expr>> strides() {
+    return accept("strides") ? std::optional(list()) : std::nullopt;
+  }
+
   Input input() {
     Input input{.name = name()};
     expect(":");
+    if (const auto type = scalarTypeNamed(peek().text); type && peek(1).text != "[") {
+      ++next_;
+      input.type = *type;
+      input.isScalar = true;
+      return input;
+    }
     const std::optional<Type> type = typeNamed(peek().text);
-    if (!type) expected("a type (bool u8 i8 i16 i32 i64 f16 bf16 f32 f64)");
+    if (!type)
+      expected("a type (bool u8 i8 i16 i32 i64 f16 bf16 f32 f64), or a number: bool, int or float");
     ++next_;
     input.type = *type;
     input.sizes = list();
-    if (accept("strides")) input.strides = list();
+    input.strides = strides();
     return input;
   }
 
   void line(Graph& graph) {
     if (peek().kind != TokenKind::Word) expected("a statement or '}'");
     if (accept("assume")) {
-      graph.assumptions.push_back(expression());
-      while (accept(",")) graph.assumptions.push_back(expression());
+      graph.statements.push_back(assumption());
+      while (accept(",")) graph.statements.push_back(assumption());
     } else if (accept("hint")) {
       graph.hints.push_back(hint());
       while (accept(",")) graph.hints.push_back(hint());
@@ -182,18 +203,24 @@ class Parser {
     }
   }
 
+  Statement assumption() { return {.kind = StatementKind::Assume, .value = expression()}; }
+
   Hint hint() {
-    Name size = name();
+    Name symbol = name();
     expect("=");
-    return {.size = std::move(size), .value = wholeNumber()};
+    const Expr value = expression();
+    if (value.kind != ExprKind::Number) badInput(value.location, "a hint is a plain number");
+    return {.symbol = std::move(symbol), .value = value.number};
   }
 
   Statement statement() {
-    Statement statement{.results = {name()}};
-    if (at("[")) {
-      statement.ranges = ranges();
-    } else {
-      while (accept(",")) statement.results.push_back(name());
+    if (peek(1).text == "(") return {.value = primary()};
+    Statement statement;
+    if (peek(1).kind == TokenKind::Word && accept("update")) statement.kind = StatementKind::Update;
+    statement.names.push_back(name());
+    if (statement.kind == StatementKind::Define) {
+      if (at("[")) statement.ranges = ranges();
+      while (!statement.ranges && accept(",")) statement.names.push_back(name());
     }
     expect("=");
     statement.value = expression();

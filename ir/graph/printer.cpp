@@ -73,25 +73,46 @@ std::string slice(const Expr& expr) {
   return part(0) + ":" + part(1) + (step.empty() ? "" : ":" + step);
 }
 
+std::string stridesText(const std::optional<std::vector<Expr>>& strides) {
+  return strides ? " strides [" + listed(*strides) + "]" : "";
+}
+
 std::string toString(const Input& input) {
+  if (input.isScalar) return fmt::format("{}: {}", input.name.text, scalarNameOf(input.type));
   return fmt::format("{}: {}[{}]{}", input.name.text, nameOf(input.type), listed(input.sizes),
-                     input.strides ? " strides [" + listed(*input.strides) + "]" : "");
+                     stridesText(input.strides));
 }
 
 std::string toString(const Statement& statement) {
-  return fmt::format("{}{} = {}", listed(statement.results),
+  if (statement.kind == StatementKind::Assume) return "assume " + toString(statement.value);
+  if (statement.names.empty()) return toString(statement.value);
+  return fmt::format("{}{}{} = {}", statement.kind == StatementKind::Update ? "update " : "",
+                     listed(statement.names),
                      statement.ranges ? "[" + listed(*statement.ranges) + "]" : "",
                      toString(statement.value));
 }
 
 std::string signature(const Graph& graph) {
   constexpr std::size_t kLineWidth = 100;
-  const std::string results = fmt::format(") -> ({}) {{\n", listed(graph.outputs));
+  const std::string results =
+      fmt::format(") -> ({}) {{\n", joined(graph.outputs, [](const Output& output) {
+                    return output.name.text + stridesText(output.strides);
+                  }));
   std::string text = fmt::format("graph {}(", graph.name.text);
   const std::string inputs = joined(graph.inputs, [](const Input& in) { return toString(in); });
   if (text.size() + inputs.size() + results.size() <= kLineWidth) return text + inputs + results;
   for (const Input& input : graph.inputs) text += "\n    " + toString(input) + ",";
   return text + "\n" + results;
+}
+
+std::string definition(const Graph& graph) {
+  std::string text = signature(graph);
+  const std::string hints = joined(graph.hints, [](const Hint& hint) {
+    return fmt::format("{} = {}", hint.symbol.text, toString(hint.value));
+  });
+  if (!hints.empty()) text += "  hint " + hints + "\n";
+  for (const Statement& statement : graph.statements) text += "  " + toString(statement) + "\n";
+  return text + "}\n";
 }
 
 }  // namespace
@@ -139,14 +160,9 @@ std::string toString(const Expr& expr) {
 }
 
 std::string toString(const Graph& graph) {
-  std::string text = fmt::format("version {}\n{}", kVersion, signature(graph));
-  for (const Expr& fact : graph.assumptions) text += "  assume " + toString(fact) + "\n";
-  const std::string hints = joined(graph.hints, [](const Hint& hint) {
-    return fmt::format("{} = {}", hint.size.text, hint.value);
-  });
-  if (!hints.empty()) text += "  hint " + hints + "\n";
-  for (const Statement& statement : graph.statements) text += "  " + toString(statement) + "\n";
-  return text + "}\n";
+  std::string text = fmt::format("version {}\n", kVersion);
+  for (const Graph& callee : graph.callees) text += definition(callee) + "\n";
+  return text + definition(graph);
 }
 
 }  // namespace gpucg::graph

@@ -6,8 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "ir/type.h"
-
 namespace gpucg::graph {
 namespace {
 
@@ -78,6 +76,19 @@ std::size_t editDistance(std::string_view a, std::string_view b) {
 
 std::optional<Symbol> prefixSymbol(std::string_view text) { return find(kPrefixSymbols, text); }
 std::optional<Symbol> infixSymbol(std::string_view text) { return find(kInfixSymbols, text); }
+
+std::optional<Type> scalarTypeNamed(std::string_view name) {
+  for (const Type type : {Type::Bool, Type::I64, Type::F64}) {
+    if (name == scalarNameOf(type)) return type;
+  }
+  return std::nullopt;
+}
+
+std::string_view scalarNameOf(Type type) {
+  if (type == Type::I64) return "int";
+  if (type == Type::F64) return "float";
+  return type == Type::Bool ? "bool" : "";
+}
 
 bool isWordCharacter(char c) {
   return (lowerCase(c) >= 'a' && lowerCase(c) <= 'z') || (c >= '0' && c <= '9') || c == '_';

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "ir/type.h"
+
 /// What the parser, the printer and the verifier must agree on.
 namespace gpucg::graph {
 
@@ -41,6 +43,10 @@ struct Symbol {
 
 std::optional<Symbol> prefixSymbol(std::string_view text);
 std::optional<Symbol> infixSymbol(std::string_view text);
+
+/// `bool`, `int` and `float`. Any other type has no such name.
+std::optional<Type> scalarTypeNamed(std::string_view name);
+std::string_view scalarNameOf(Type type);
 
 bool isWordCharacter(char c);
 bool isWord(std::string_view text);

@@ -58,6 +58,8 @@ std::map<std::string, CatalogEntry, std::less<>> makeCatalog() {
        {views, slices, joins, lookups, factories, reductions, normalizations, products}) {
     add(table());
   }
+  add(conversions());
+  for (const auto table : {controls, hostValues}) add(table());
   for (const auto& [name, meaning] : kAliases)
     entries.emplace(name, entries.at(std::string(meaning)));
   return entries;

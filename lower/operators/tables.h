@@ -18,7 +18,10 @@ struct Operator {
 std::vector<Elementwise> basicFunctions();
 std::vector<Elementwise> mathFunctions();
 std::vector<Elementwise> activations();
+std::vector<Elementwise> conversions();
 
+std::vector<Operator> controls();
+std::vector<Operator> hostValues();
 std::vector<Operator> views();
 std::vector<Operator> slices();
 std::vector<Operator> joins();

@@ -43,11 +43,30 @@ std::string repeated(const std::string& text, int count) {
 TEST(Graph, PrintsWhatItParsed) {
   const std::string text = R"(version 1
 graph all(x: bf16[B, 2 * S, S] strides [P, 1, 2 * S], n: i64[]) -> (top, places) {
-  assume S % 8 == 0 and 1 <= B < 65
   hint B = 4, S = 512
+  assume S % 8 == 0 and 1 <= B < 65
   y = pad(x[:, 1:, ::2], [1, -1], mode="constant", value=-inf)[..., none]
   values, places = max(to(y, f32), dim=-1, keepdim=true)
   top[b < B, s < S // 2] = max[k < 2, d < S](where(not k > 0, x[b, 2 * s + k, d], 1e-06))
+}
+)";
+  EXPECT_EQ(toString(parse(text)), text);
+}
+
+TEST(Graph, PrintsSeveralGraphsWithTheirScalarsAndUpdates) {
+  const std::string text = R"(version 1
+graph check(n: int) -> () {
+  assert_scalar(n > 0, "too few")
+}
+
+graph main(x: f32[n, P], n: int, k: int, s: float, on: bool) -> (update strides [1, n], x, x) {
+  hint n = 3, k = -2, s = 0.5, on = true
+  check(n)
+  update = x * s
+  count = item(sum(x > 0))
+  assume count <= n
+  cond(on, check, check, [count])
+  update x = update + tensor([[1, 2]])
 }
 )";
   EXPECT_EQ(toString(parse(text)), text);
@@ -122,9 +141,17 @@ TEST(Graph, ErrorsHaveAPlaceAndACause) {
       {"graph g(x: f32[2 * N]) -> (y) {}", "1:20: 'N' is not a size symbol"},
       {"graph g(x: f32[N] strides [1, 1]) -> (y) {}", "1:9: 'x' has 1 sizes, but 2 strides"},
       {"graph g(x: f32[x]) -> (y) {}", "1:9: 'x' is already defined"},
-      {"graph g(x: f32[]) -> (x) {}", "1:23: a result needs a name of its own"},
-      {"graph g(x: f32[]) -> (y, y) { y = x }", "1:26: the result 'y' is listed twice"},
-      {"graph g(x: f32[]) -> () {}", "1:7: the graph has no results"},
+      {"graph g(s: float, x: f32[s]) -> () {}", "1:26: 's' is no int, so it cannot be a size"},
+      {"graph g(n: int, n: int) -> () {}", "1:17: 'n' is already defined"},
+      {"graph g(n: int) -> () { update n = 1 }", "1:32: only an input tensor can be updated"},
+      {"graph g(n: int) -> () { hint n = 0.5 }", "1:30: the hint for 'n' must be a whole number"},
+      {"graph g(x: f32[]) -> (x strides [P]) {}", "1:34: unknown name 'P'"},
+      {"graph f() -> () {}\ngraph f() -> () {}",
+       "2:7: the graph 'f' is already defined, on line 1"},
+      {"graph f() -> () { map(g) }\ngraph g() -> () {}", "1:23: unknown name 'g'"},
+      {"graph f(x: f32[]) -> () { update x = 1 }\ngraph g() -> () {}", "1:34: only the last graph"},
+      {"# a note\rgraph g() -> () {}\r", "1:9: a line ends in a lone carriage return"},
+      {withBody("update x = 1\nupdate x = 2"), "3:8: 'x' is updated twice"},
       {"graph g(x: f32[]) -> (y) {\ny = x", "2:6: expected a statement or '}'"},
       {withBody("y = x") + " x", "3:3: expected the end of the file"},
       {withBody("z = x"), "1:38: no statement defines the result 'y'"},
@@ -151,9 +178,10 @@ TEST(Graph, ErrorsHaveAPlaceAndACause) {
       {withBody("y[i < N] = sum[i < N](x[i])"), "2:16: 'i' is already an index"},
       {withBody("y[i < N] = sum[k < N](x[k]) + k"), "2:31: unknown name 'k'"},
       {withBody("hint M = 3"), "2:6: 'M' is not a size symbol"},
-      {withBody("hint N = -3"), "2:10: expected a whole number"},
+      {withBody("hint N = -3"), "2:6: the hint for 'N' is negative"},
+      {withBody("hint N = N"), "2:10: a hint is a plain number"},
       {withBody("hint N = 3, N = 4"), "2:13: 'N' has two hints"},
-      {withBody("assume x > 0"), "2:8: 'x' is not a size symbol"},
+      {withBody("assume y > 0\ny = x"), "2:8: 'y' is used before it is defined"},
   };
   for (const auto& [text, message] : cases) {
     EXPECT_THAT(parseError(text), testing::StartsWith(message)) << text;
@@ -171,6 +199,20 @@ TEST(Graph, LimitsNesting) {
     EXPECT_EQ(parse(toString(deepest)), deepest);
     EXPECT_THAT(parseError(nested(50'000)), HasSubstr("nested more than 200 deep")) << before;
   }
+}
+
+TEST(Graph, LimitsWhatCallsComeTo) {
+  const auto chain = [](int length, int calls) {
+    std::string text = "graph g0() -> () {}\n";
+    for (int i = 0; i < length; ++i) {
+      text += fmt::format("graph g{}() -> () {{\n{}}}\n", i + 1,
+                          repeated(fmt::format("g{}()\n", i), calls));
+    }
+    return text;
+  };
+  EXPECT_EQ(parseError(chain(kMaxDepth, 1)), "no error");
+  EXPECT_THAT(parseError(chain(kMaxDepth + 1, 1)), HasSubstr("nested more than 200 deep"));
+  EXPECT_THAT(parseError(chain(30, 2)), HasSubstr("more than 1000000 statements"));
 }
 
 TEST(Graph, VerifiesTreesThatWereBuiltInCode) {
