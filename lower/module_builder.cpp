@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <tuple>
 #include <utility>
 
 #include "ir/index/simplify.h"
@@ -106,6 +107,8 @@ Tensor ModuleBuilder::tensorOf(BufferId id) const {
 }
 
 Tensor ModuleBuilder::addBuffer(Buffer buffer, Origin origin) {
+  // A count of elements that overflows is reported here, where the statement is known.
+  std::ignore = product(buffer.sizes);
   module_.buffers.push_back(std::move(buffer));
   origins_.push_back(origin);
   return tensorOf(static_cast<BufferId>(module_.buffers.size()) - 1);
