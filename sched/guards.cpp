@@ -65,13 +65,13 @@ bool Guards::narrow(const Index& magnitude) {
 }
 
 bool Guards::atMost(const Index& value, std::int64_t limit) {
-  if (const auto decided = facts_.decide(lessEqual(value, limit))) return *decided;
-  if (latitude_.boundedRows) add(lessEqual(value, limit));
-  return latitude_.boundedRows;
+  if (!couldBeAtMost(value, limit)) return false;
+  if (!facts_.proves(lessEqual(value, limit))) add(lessEqual(value, limit));
+  return true;
 }
 
-bool Guards::couldBeAtMost(const Index& value) const {
-  return latitude_.boundedRows || value.asConstant();
+bool Guards::couldBeAtMost(const Index& value, std::int64_t limit) const {
+  return facts_.decide(lessEqual(value, limit)).value_or(latitude_.boundedRows);
 }
 
 std::vector<Condition> Guards::conditions() const {

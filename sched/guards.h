@@ -33,7 +33,8 @@ class Guards {
   /// Whether 32 bits hold the value, with room for a tile and a constant offset beyond it.
   bool narrow(const Index& magnitude);
   bool atMost(const Index& value, std::int64_t limit);
-  bool couldBeAtMost(const Index& value) const;
+  /// Whether `atMost` would say yes.
+  bool couldBeAtMost(const Index& value, std::int64_t limit) const;
 
   /// None of them follows from the others.
   std::vector<Condition> conditions() const;

@@ -1,115 +1,139 @@
 #include "sched/host_program.h"
 
-#include <algorithm>
-#include <map>
 #include <set>
-#include <unordered_map>
 
-#include "ir/hash.h"
+#include "ir/loop/steps.h"
 #include "ir/ranges.h"
-#include "sched/analysis/accesses.h"
-#include "sched/names.h"
+#include "sched/analysis/uses.h"
+#include "sched/host_symbols.h"
 
 namespace gpucg::sched {
 namespace {
 
-struct HostValueHash {
-  std::size_t operator()(const HostValue& value) const {
-    return mixHash(value.operand.hash(), static_cast<std::size_t>(value.function));
-  }
-};
-
-bool isSymbol(const HostValue& value) {
-  const auto atom = value.operand.asAtom();
-  return value.function == HostFunction::Identity && atom && atom->isLeaf();
-}
-
-std::vector<HostValue> valuesUsedBy(const GeneratedVariant& variant) {
-  std::vector<HostValue> values;
-  for (const GeneratedLaunch& launch : variant.launches) {
-    for (const thread::ScalarArgument& scalar : launch.kernel.code.scalars) {
-      if (!isSymbol(scalar.value)) addOnce(values, scalar.value);
-    }
-  }
-  return values;
-}
+using loop::Handover;
+using Steps = HostSymbols::Steps;
 
 class Assembler {
  public:
-  Assembler(const loop::Module& module, const Target& target)
+  Assembler(const loop::Module& module, const Target& target, VariantsByNest variants)
       : module_(module),
+        variants_(std::move(variants)),
+        symbols_(module, variants_),
         program_{.name = module.name,
                  .arch = std::string(target.name),
                  .buffers = module.buffers,
+                 .scalars = module.scalars,
                  .outputs = module.outputs,
-                 .failures = module.failures} {
-    for (const Buffer& buffer : module.buffers) {
-      names_.reserve(buffer.name);
-      for (const auto* layout : {&buffer.sizes, &buffer.strides}) {
-        for (const Index& index : *layout)
-          forEachAtom(index, [&](const Atom& a) { names_.reserve(a.name()); });
-      }
-    }
-  }
+                 .updated = mapped(module.mutations, &loop::Mutation::input),
+                 .failures = module.failures} {}
 
-  program::Program run(std::vector<std::vector<GeneratedVariant>> nests) && {
-    std::map<BufferId, std::size_t> lastReader;
-    for (std::size_t nest = 0; nest < nests.size(); ++nest) {
-      for (const BufferId buffer : buffersReadBy(module_.nests[nest])) lastReader[buffer] = nest;
-      for (const GeneratedVariant& variant : nests[nest]) {
-        for (const HostValue& value : valuesUsedBy(variant)) symbols_[value].users.insert(nest);
-      }
+  program::Program run() && {
+    Scope scope;
+    for (const auto& [buffer, step] : Uses(module_).lastReads) {
+      if (module_.buffers[buffer].role == BufferRole::Input && !holds(program_.updated, buffer))
+        scope.owned.insert(buffer);
     }
-    extend(program_.steps, module_.requirements);
-    for (std::size_t nest = 0; nest < nests.size(); ++nest) {
-      for (const loop::Store& store : module_.nests[nest].stores) {
-        program_.steps.emplace_back(program::Allocate{store.buffer});
-      }
-      addChoice(std::move(nests[nest]));
-      for (const BufferId buffer : buffersReadBy(module_.nests[nest])) {
-        if (lastReader[buffer] == nest && module_.buffers[buffer].role != BufferRole::Output) {
-          program_.steps.emplace_back(program::Release{buffer});
-        }
-      }
-    }
+    program_.steps = assemble(module_, module_.outputs, std::move(scope));
     return std::move(program_);
   }
 
  private:
-  struct Symbol {
-    std::string name;
-    std::set<std::size_t> users;
-    bool isDefinedForAll = false;
+  /// A block that is being assembled.
+  struct Scope {
+    Steps steps;
+    std::set<BufferId> owned;  ///< What it must release or hand over.
   };
 
-  const std::string& nameOf(const HostValue& value) {
-    std::string& name = symbols_[value].name;
-    if (name.empty())
-      name = isSymbol(value) ? value.operand.asAtom()->name() : names_.fresh(symbolFor(value));
-    return name;
+  Steps assemble(const loop::Block& block, const std::vector<BufferId>& kept, Scope scope) {
+    symbols_.openBlock();
+    add(static_cast<const loop::Preamble&>(block), scope);
+    const Uses uses(block);
+    int step = 0;
+    loop::forEachStep(block, [&](const auto& work) {
+      add(work, scope);
+      std::erase_if(scope.owned, [&](BufferId buffer) {
+        if (uses.lastRead(buffer) > step || holds(kept, buffer)) return false;
+        scope.steps.emplace_back(program::Release{buffer});
+        held_.erase(buffer);
+        return true;
+      });
+      ++step;
+    });
+    symbols_.closeBlock();
+    return std::move(scope.steps);
   }
 
-  /// What several kernels need is defined ahead of the first, and the rest only where it is used.
-  void define(const GeneratedVariant& variant, std::vector<program::Step>& own) {
-    for (const HostValue& value : valuesUsedBy(variant)) {
-      Symbol& symbol = symbols_[value];
-      if (symbol.isDefinedForAll) continue;
-      symbol.isDefinedForAll = symbol.users.size() > 1;
-      (symbol.isDefinedForAll ? program_.steps : own)
-          .emplace_back(program::Define{nameOf(value), value});
+  static void add(const loop::Preamble& preamble, Scope& scope) {
+    extend(scope.steps, preamble.formulas);
+    extend(scope.steps, preamble.requirements);
+  }
+
+  void add(const loop::Nest& nest, Scope& scope) {
+    for (const loop::Store& store : nest.stores) {
+      if (module_.buffers[store.buffer].role == BufferRole::Input || held_.contains(store.buffer))
+        continue;
+      scope.steps.emplace_back(program::Allocate{store.buffer});
+      receive(store.buffer, scope);
     }
+    program::Choose choice;
+    for (GeneratedVariant& variant : variants_.at(&nest))
+      choice.variants.push_back(assemble(std::move(variant), scope));
+    if (choice.variants.size() == 1) extend(scope.steps, choice.variants.front().steps);
+    if (choice.variants.size() > 1) scope.steps.emplace_back(std::move(choice));
   }
 
-  program::Variant assemble(GeneratedVariant generated) {
+  static void add(const loop::Fetch& fetch, Scope& scope) {
+    scope.steps.emplace_back(program::Fetch{.buffer = fetch.source, .symbol = fetch.symbol});
+    add(fetch.then, scope);
+  }
+
+  void add(const loop::Branch& branch, Scope& scope) {
+    program::Choose choice;
+    for (const auto& [block, results] : branch.sides) {
+      Steps steps = assemble(block, mapped(results, &Handover::from), {});
+      for (const auto& [to, from] : results)
+        steps.emplace_back(program::Move{.to = to, .from = from});
+      choice.variants.push_back({.steps = std::move(steps)});
+    }
+    choice.variants.front().guards = {branch.condition};
+    scope.steps.emplace_back(std::move(choice));
+    for (const Handover& result : branch.sides.front().results) receive(result.to, scope);
+  }
+
+  void add(const loop::Repeat& repeat, Scope& scope) {
+    for (const auto& [to, from] : repeat.initial) {
+      scope.steps.emplace_back(program::Move{.to = to, .from = from});
+      scope.owned.erase(from);
+      receive(to, scope);
+    }
+    program::Repeat loop{.counter = repeat.counter,
+                         .test = assemble(repeat.test, {}, {}),
+                         .condition = repeat.condition,
+                         .body = assemble(repeat.body, mapped(repeat.next, &Handover::from), {})};
+    for (const auto& [to, from] : repeat.next) {
+      if (to == from) continue;
+      loop.body.emplace_back(program::Release{to});
+      loop.body.emplace_back(program::Move{.to = to, .from = from});
+    }
+    scope.steps.emplace_back(std::move(loop));
+  }
+
+  void receive(BufferId buffer, Scope& scope) {
+    held_.insert(buffer);
+    scope.owned.insert(buffer);
+  }
+
+  program::Variant assemble(GeneratedVariant generated, Scope& scope) {
     program::Variant variant{.guards = generated.guards};
-    define(generated, variant.steps);
+    symbols_.define(generated, scope.steps, variant.steps);
     const auto firstScratch = static_cast<BufferId>(program_.buffers.size());
     extend(program_.buffers, generated.scratch);
     for (BufferId id = firstScratch; id < std::ssize(program_.buffers); ++id) {
       variant.steps.emplace_back(program::Allocate{id});
     }
     for (auto& [kernel, launch] : generated.launches) {
-      for (thread::ScalarArgument& scalar : kernel.code.scalars) scalar.name = nameOf(scalar.value);
+      for (thread::ScalarArgument& scalar : kernel.code.scalars)
+        scalar.name = symbols_.nameOf(scalar.value);
       for (thread::Memory& memory : kernel.code.memories) {
         const auto scratch = static_cast<BufferId>(memory.buffer - std::ssize(module_.buffers));
         if (memory.space == thread::Space::Global && scratch >= 0)
@@ -125,25 +149,18 @@ class Assembler {
     return variant;
   }
 
-  void addChoice(std::vector<GeneratedVariant> variants) {
-    program::Choose choice;
-    for (GeneratedVariant& variant : variants)
-      choice.variants.push_back(assemble(std::move(variant)));
-    if (choice.variants.size() == 1) extend(program_.steps, choice.variants.front().steps);
-    if (choice.variants.size() > 1) program_.steps.emplace_back(std::move(choice));
-  }
-
   const loop::Module& module_;
+  VariantsByNest variants_;
+  HostSymbols symbols_;
   program::Program program_;
-  Names names_;
-  std::unordered_map<HostValue, Symbol, HostValueHash> symbols_;
+  std::set<BufferId> held_;
 };
 
 }  // namespace
 
 program::Program assembleProgram(const loop::Module& module, const Target& target,
-                                 std::vector<std::vector<GeneratedVariant>> nests) {
-  return Assembler(module, target).run(std::move(nests));
+                                 VariantsByNest variants) {
+  return Assembler(module, target, std::move(variants)).run();
 }
 
 }  // namespace gpucg::sched

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ir/loop/loop.h"
@@ -8,10 +9,12 @@
 
 namespace gpucg::sched {
 
-/// The host's part of a call, given the variants of each of the module's nests. Each value that
-/// kernels take from the host gets a name and is computed once. Buffers live from their kernel to
-/// their last reader.
+using VariantsByNest = std::map<const loop::Nest*, std::vector<GeneratedVariant>>;
+
+/// The host's part of a call, for a module whose storage is assigned. Each value that kernels take
+/// from the host gets a name and is computed once. Buffers live from their kernel to their last
+/// use.
 program::Program assembleProgram(const loop::Module& module, const Target& target,
-                                 std::vector<std::vector<GeneratedVariant>> nests);
+                                 VariantsByNest variants);
 
 }  // namespace gpucg::sched

@@ -2,19 +2,33 @@
 
 #include <tbb/parallel_for.h>
 
+#include "sched/analysis/uses.h"
 #include "sched/fusion/fusion.h"
 #include "sched/host_program.h"
 #include "sched/names.h"
+#include "sched/storage.h"
 #include "sched/variants.h"
 
 namespace gpucg::sched {
 namespace {
 
-/// Kernels are named after their place in the call and the last tensor that they store.
-std::string kernelName(const loop::Module& module, std::size_t nest) {
-  constexpr std::size_t kLongestPart = 32;
-  const Buffer& result = module.buffers[module.nests[nest].stores.back().buffer];
-  return identifierFrom(fmt::format("k{} {}", nest, result.name.substr(0, kLongestPart)));
+std::vector<const loop::Nest*> allNestsOf(const loop::Block& block) {
+  std::vector<const loop::Nest*> nests;
+  forEachNestedBlock(block, [&](const loop::Block& inner) {
+    for (const loop::Nest& nest : inner.nests) nests.push_back(&nest);
+  });
+  return nests;
+}
+
+/// Its place in the program, the last tensor that it stores, and what it computes.
+std::string kernelName(const loop::Nest& nest, std::size_t place, const Context& context) {
+  constexpr std::size_t kLongestName = 48;
+  std::string name = fmt::format("k{} {}", place, context.buffers[nest.stores.back().buffer].name);
+  for (const std::string& computed : nest.operators) {
+    const bool fits = name.size() + computed.size() < kLongestName;
+    if (fits && name.find(computed) == std::string::npos) name += " " + computed;
+  }
+  return identifierFrom(name.substr(0, kLongestName));
 }
 
 }  // namespace
@@ -25,22 +39,25 @@ Scheduled schedule(const loop::Module& module, const Target& target, const Optio
                         .facts = loop::factsOf(module),
                         .hints = Hints(module.hints, module.buffers)};
   Scheduled scheduled{.fused = module};
-  Fused fused = fuse(std::move(scheduled.fused.nests), context);
-  scheduled.fused.nests = std::move(fused.nests);
+  for (const std::string& refusal : fuse(scheduled.fused, context)) {
+    scheduled.explanation += "not fused: " + refusal + "\n";
+  }
+  const loop::Module placed = assignStorage(scheduled.fused, context);
 
-  std::vector<std::vector<GeneratedVariant>> variants(scheduled.fused.nests.size());
-  tbb::parallel_for(std::size_t{0}, variants.size(), [&](std::size_t nest) {
-    variants[nest] = generateVariants(scheduled.fused.nests[nest],
-                                      kernelName(scheduled.fused, nest), context, options.rank);
+  const std::vector<const loop::Nest*> nests = allNestsOf(placed);
+  VariantsByNest variants;
+  for (const loop::Nest* nest : nests) variants[nest];
+  tbb::parallel_for(std::size_t{0}, nests.size(), [&](std::size_t place) {
+    const loop::Nest& nest = *nests[place];
+    variants.at(&nest) =
+        generateVariants(nest, kernelName(nest, place, context), context, options.rank);
   });
 
-  for (const std::string& refusal : fused.refusals)
-    scheduled.explanation += "not fused: " + refusal + "\n";
-  for (const std::vector<GeneratedVariant>& ofNest : variants) {
-    for (const GeneratedVariant& variant : ofNest)
+  for (const loop::Nest* nest : nests) {
+    for (const GeneratedVariant& variant : variants.at(nest))
       scheduled.explanation += "\n" + variant.explanation;
   }
-  scheduled.program = assembleProgram(scheduled.fused, target, std::move(variants));
+  scheduled.program = assembleProgram(placed, target, std::move(variants));
   return scheduled;
 }
 

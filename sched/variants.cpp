@@ -35,6 +35,13 @@ Context whereLaunched(const loop::Nest& nest, Context context) {
   return context;
 }
 
+Plan planOf(const loop::Nest& nest, const Guards& guards, std::size_t rank) {
+  if (has(nest, loop::NodeKind::Sort)) return planSort(nest, guards);
+  if (const auto contraction = findContraction(nest))
+    return planProduct(nest, *contraction, guards, rank);
+  return planSweep(nest, guards, rank);
+}
+
 std::string explain(const GeneratedVariant& variant, const Plan& plan,
                     std::span<const Buffer> buffers) {
   const auto text = [](const Condition& guard) { return toString(guard); };
@@ -87,13 +94,10 @@ std::vector<GeneratedVariant> generateVariants(const loop::Nest& nest, const std
                                                const Context& outer, std::size_t rank) {
   if (loop::volumeOf(nest.axes) == 0) return {};
   const Context context = whereLaunched(nest, outer);
-  const std::optional<Contraction> contraction = findContraction(nest);
   std::vector<GeneratedVariant> variants;
   std::vector<Guards> taken;
   for (const Rung& rung : kLadder) {
-    const Guards none(context, rung.latitude);
-    Plan plan =
-        contraction ? planProduct(nest, *contraction, none, rank) : planSweep(nest, none, rank);
+    Plan plan = planOf(nest, Guards(context, rung.latitude), rank);
     const auto catchesAll = [&](const Guards& earlier) { return plan.guards.implies(earlier); };
     if (std::ranges::any_of(taken, catchesAll)) continue;
     taken.push_back(plan.guards);

@@ -34,6 +34,17 @@ std::vector<Term> allTerms(const Index& index) {
   return terms;
 }
 
+/// `a + sign * b`.
+Index sum(const Index& a, const Index& b, std::int64_t sign) {
+  const std::int64_t offset = checkedAdd(a.offset(), checkedMul(sign, b.offset()));
+  if (b.terms().empty()) return a.withOffset(offset);
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  terms.assign(a.terms().begin(), a.terms().end());
+  for (const Term& term : b.terms()) terms.push_back({sign * term.coefficient, term.factors});
+  return {std::move(terms), offset};
+}
+
 std::optional<Term> quotientOf(const Term& a, const Term& divisor) {
   if (!std::ranges::includes(a.factors, divisor.factors)) return std::nullopt;
   if (divisor.coefficient != -1 && a.coefficient % divisor.coefficient != 0) return std::nullopt;
@@ -117,6 +128,7 @@ Index::Index(std::vector<Term> terms, std::int64_t offset) : offset_(offset) {
     return std::is_lt(orderMonomials(a.factors, b.factors));
   });
   Data data;
+  data.terms.reserve(terms.size());
   for (Term& term : terms) {
     if (term.factors.empty()) {
       offset_ = checkedAdd(offset_, term.coefficient);
@@ -141,6 +153,12 @@ Index::Index(std::vector<Term> terms, std::int64_t offset) : offset_(offset) {
 
 std::span<const Term> Index::terms() const {
   return data_ ? std::span<const Term>(data_->terms) : std::span<const Term>();
+}
+
+Index Index::withOffset(std::int64_t offset) const {
+  Index moved = *this;
+  moved.offset_ = offset;
+  return moved;
 }
 
 std::optional<std::int64_t> Index::asConstant() const {
@@ -179,15 +197,9 @@ std::strong_ordering Index::order(const Index& other) const {
   return offset_ <=> other.offset_;
 }
 
-Index operator+(const Index& a, const Index& b) {
-  if (a == 0) return b;
-  if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-  return {std::move(terms), checkedAdd(a.offset(), b.offset())};
-}
+Index operator+(const Index& a, const Index& b) { return a == 0 ? b : sum(a, b, 1); }
 
-Index operator-(const Index& a, const Index& b) { return a + -b; }
+Index operator-(const Index& a, const Index& b) { return sum(a, b, -1); }
 
 Index operator-(const Index& a) { return a * -1; }
 
@@ -198,6 +210,7 @@ Index operator*(const Index& a, const Index& b) {
     unsupported({}, "an index expression has more than {} terms", kMaxTerms);
   }
   std::vector<Term> terms;
+  terms.reserve((a.terms().size() + 1) * (b.terms().size() + 1));
   const std::vector<Term> right = allTerms(b);
   for (const Term& x : allTerms(a)) {
     for (const Term& y : right) terms.push_back(times(x, y));

@@ -82,6 +82,7 @@ class Index {
 
   std::span<const Term> terms() const;
   std::int64_t offset() const { return offset_; }
+  Index withOffset(std::int64_t offset) const;
 
   std::optional<std::int64_t> asConstant() const;
   std::optional<Atom> asAtom() const;

@@ -2,11 +2,13 @@
 // time, those that depend on the most first.
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "ir/error.h"
 #include "ir/index/arithmetic.h"
 #include "ir/index/facts.h"
+#include "ir/index/witness.h"
 
 namespace gpucg {
 namespace {
@@ -38,7 +40,7 @@ class Facts::Prover {
 
   bool nonNegative(const Index& value) {
     if (isEvident(value)) return true;
-    if (value.asConstant() || --budget_ < 0) return false;
+    if (value.asConstant() || --budget_ < 0 || hasCounterexample(value)) return false;
     if (std::ranges::any_of(facts_.nonNegative_,
                             [&](const Index& fact) { return isEvident(value - fact); })) {
       return true;
@@ -47,6 +49,20 @@ class Facts::Prover {
   }
 
  private:
+  bool hasCounterexample(const Index& value) {
+    for (int number = 0; number < Witness::kCount; ++number) {
+      const Witness witness(facts_, number);
+      if (isAdmissible_[number] == false || witness.valueOf(value).value_or(0) >= 0) continue;
+      if (!isAdmissible_[number]) {
+        isAdmissible_[number] = std::ranges::all_of(facts_.nonNegative_, [&](const Index& fact) {
+          return witness.valueOf(fact).value_or(-1) >= 0;
+        });
+      }
+      if (*isAdmissible_[number]) return true;
+    }
+    return false;
+  }
+
   bool isEvident(const Atom& atom) const {
     switch (atom.kind()) {
       case AtomKind::Size:
@@ -161,6 +177,8 @@ class Facts::Prover {
 
   const Facts& facts_;
   int budget_ = kBudget;
+  std::array<std::optional<bool>, Witness::kCount>
+      isAdmissible_;  ///< Whether the facts hold there.
 };
 
 bool Facts::provesNonNegative(const Index& value) const {

@@ -62,6 +62,17 @@ std::vector<Index> sharedSteps(const Index& a, const Index& divisor) {
   return steps;
 }
 
+/// A maximum in terms of a minimum among the atoms that turns on the same comparison.
+std::optional<Index> asMinimum(const Atom& maximum, std::span<const Atom> atoms) {
+  const Index gap = maximum.left() - maximum.right();
+  for (const Atom& atom : atoms) {
+    if (atom.kind() != AtomKind::Min) continue;
+    if (atom.left() - atom.right() == gap) return maximum.left() + atom.right() - Index(atom);
+    if (atom.right() - atom.left() == gap) return maximum.left() + atom.left() - Index(atom);
+  }
+  return std::nullopt;
+}
+
 class Simplifier {
  public:
   explicit Simplifier(const Facts& facts) : facts_(facts) {}
@@ -137,7 +148,8 @@ class Simplifier {
     return std::nullopt;
   }
 
-  /// Trades remainders for quotients and back, for as long as that makes the sum cheaper.
+  /// Trades remainders for quotients and back, and maxima for minima, for as long as that makes the
+  /// sum cheaper.
   Index recombine(Index index) {
     while (const auto better = cheaperForm(index)) index = *better;
     return index;
@@ -152,11 +164,15 @@ class Simplifier {
     if (cost.first > 1) {
       if (Index all = mapFactors(index, expandAll); costOf(all).first < cost.first) return all;
     }
-    for (const Atom& atom : factorsOf(index)) {
+    const std::vector<Atom> atoms = factorsOf(index);
+    for (const Atom& atom : atoms) {
+      if (atom.isLeaf()) continue;
       const auto [scale, rest] = divide(index, Index(atom));
       std::optional<Index> traded;
       if (atom.kind() == AtomKind::Mod && cost.first > 1) {
         traded = scale * expandAll(atom) + rest;
+      } else if (atom.kind() == AtomKind::Max) {
+        if (const auto minimum = asMinimum(atom, atoms)) traded = scale * *minimum + rest;
       } else if (atom.kind() == AtomKind::FloorDiv) {
         if (const auto share = exactQuotient(scale, atom.right())) {
           traded = *share * (atom.left() - build(AtomKind::Mod, atom.left(), atom.right())) + rest;

@@ -37,6 +37,7 @@ class NestBuilder {
 
   void store(BufferId buffer, std::vector<Index> subscripts, NodeId value);
 
+  void store(Store store) { nest_.stores.push_back(std::move(store)); }
   void setUpdate(Update update) { nest_.update = update; }
 
   /// Given a load that is about to be copied, with its subscripts and guard already translated,

@@ -26,6 +26,7 @@ Dependence::Dependence(std::span<const Node> nodes, std::vector<Axis> axes, Axis
     AxisSet set = node.guard ? sets_[*node.guard] : 0;
     for (const NodeId operand : node.operands) set |= sets_[operand];
     for (const Index& index : node.indices) set |= of(index);
+    if (node.kind == NodeKind::Scan || node.kind == NodeKind::Sort) set = all();
     sets_.push_back(node.kind == NodeKind::Reduce ? all() & ~reduced_ : set);
   }
 }
@@ -44,9 +45,9 @@ AxisSet Dependence::of(const Index& index) const {
 }
 
 AxisSet Dependence::of(const Store& store) const {
-  const bool isInner = std::ranges::any_of(
-      store.subscripts, [&](const Index& subscript) { return (of(subscript) & reduced_) != 0; });
-  return isInner ? all() : all() & ~reduced_;
+  AxisSet used = of(store.value);
+  for (const Index& subscript : store.subscripts) used |= of(subscript);
+  return store.isInner || (used & reduced_) != 0 ? all() : all() & ~reduced_;
 }
 
 std::vector<Axis> Dependence::axesIn(AxisSet set) const {

@@ -1,5 +1,6 @@
 #include "ir/loop/loop.h"
 
+#include <algorithm>
 #include <array>
 
 #include "ir/ranges.h"
@@ -36,6 +37,10 @@ std::vector<NodeId> rootsOf(const Nest& nest) {
   for (const Store& store : nest.stores) addLoaded(store.subscripts, roots);
   if (nest.update && nest.update->guard) roots.push_back(*nest.update->guard);
   return roots;
+}
+
+bool has(const Nest& nest, NodeKind kind) {
+  return std::ranges::find(nest.nodes, kind, &Node::kind) != nest.nodes.end();
 }
 
 Facts factsOf(const Module& module) {

@@ -89,6 +89,8 @@ struct Store {
   BufferId buffer = 0;
   std::vector<Index> subscripts;
   NodeId value = 0;
+  /// Set by fusion, since simplified subscripts may no longer show the reduced axes.
+  bool isInner = false;
 };
 
 /// Makes a nest's one store change a copy of `base`, which has the type and sizes of the store's
@@ -200,6 +202,8 @@ std::vector<NodeId> usesOf(const Node& node);
 
 /// The nodes that its stores use: values, loaded values in subscripts, and an update's guard.
 std::vector<NodeId> rootsOf(const Nest& nest);
+
+bool has(const Nest& nest, NodeKind kind);
 
 /// The module's assumptions.
 Facts factsOf(const Module& module);

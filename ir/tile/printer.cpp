@@ -43,7 +43,8 @@ class Printer {
       access(depth, "load", node.buffer, node.indices[0], body.widths[id]);
     }
     for (const Store& store : body.stores) {
-      access(depth, "store", store.buffer, store.offset, store.width);
+      access(depth, store.isAtomic() ? "atomically update" : "store", store.buffer, store.offset,
+             store.width);
     }
   }
 
@@ -60,11 +61,19 @@ class Printer {
     }
     for (const Pass& pass : sweep.passes) {
       std::vector<std::string> work = mapped(pass.reductions, reducer);
+      for (const loop::NodeId scan : pass.scans) work.push_back("running " + reducer(scan));
       for (const int store : pass.stores) {
         work.push_back("store " + buffers_[sweep.body.stores[store].buffer].name);
       }
       line(1, "pass: " + joined(work, ", "));
     }
+  }
+
+  void print(const Sorting& sorting) {
+    if (sorting.from)
+      return line(1, fmt::format("merge runs of {} into {}", sorting.mergedRun, sorting.run));
+    print(sorting.body, 1);
+    line(1, fmt::format("sort {} runs of {} in shared memory", sorting.rows, sorting.run));
   }
 
   void print(const Product& product) {

@@ -20,6 +20,9 @@ struct Store {
   loop::NodeId value = 0;
   int width = 1;
   bool isInner = false;  ///< Whether it runs over the reduced dimension too.
+  std::optional<loop::Update> update;
+
+  bool isAtomic() const { return update && (update->combines || update->mayCollide); }
 };
 
 /// A nest's DAG over a few flat dimensions, one of which counts vectors of `lanes` elements.
@@ -38,6 +41,8 @@ struct Body {
   VariableMap axes;  ///< The nest's axes in terms of the dimensions, for readers.
 
   loop::Axis lane() const { return {.name = "lane", .extent = lanes}; }
+  /// The nodes that a store uses.
+  std::vector<loop::NodeId> rootsOf(int store) const;
   /// Over the dimensions, then the lane.
   loop::Dependence dependence() const;
 };
@@ -45,11 +50,12 @@ struct Body {
 /// One trip along the rows of a sweep.
 struct Pass {
   std::vector<loop::NodeId> reductions;
+  std::vector<loop::NodeId> scans;
   std::vector<int> stores;
 };
 
-/// Elementwise work and reductions. The body's rows are the axes that are kept, and its columns
-/// those that are reduced. A block takes a band of rows, and steps along it.
+/// Elementwise work, reductions and scans. The body's rows are the axes that are kept, and its
+/// columns those that are reduced. A block takes a band of rows, and steps along it.
 struct Sweep {
   static constexpr int kRow = 0;
   static constexpr int kColumn = 1;
@@ -62,7 +68,8 @@ struct Sweep {
   std::vector<int> outerStores;
 
   /// A long row is shared by `splits` blocks, which take turns at its steps. They end at partial
-  /// results, and the next launch starts by combining those.
+  /// results, and the next launch starts by combining those. For a scan, each block takes one
+  /// stretch of the row instead, and starts from the stretches before it.
   Index splits = 1;
   std::map<loop::NodeId, std::vector<BufferId>> partials;
   std::vector<loop::NodeId> combined;
@@ -109,9 +116,31 @@ struct Product {
   int depth() const { return operands[0].copy.extents().column; }
 };
 
+/// One launch of a sort along the body's columns. The first sorts runs in shared memory, and each
+/// later one merges them. The one whose runs are as long as a row stores the body's result.
+struct Sorting {
+  /// Keys, as integers that order like the values, and the positions that they came from.
+  struct Runs {
+    BufferId keys = 0;
+    BufferId positions = 0;
+  };
+
+  Body body;
+  loop::NodeId sort = 0;
+  int threads = 0;
+  std::int64_t run = 0;  ///< The length of the runs that it makes.
+
+  int rows = 1;                ///< In the first launch, how many a block takes.
+  std::int64_t mergedRun = 0;  ///< In the later ones, the length of the runs that `from` has.
+  std::optional<Runs> from;
+  std::optional<Runs> to;  ///< Absent if no row can be longer than a run.
+
+  Type keyType() const;
+};
+
 struct Kernel {
   std::string name;
-  std::variant<Sweep, Product> work;
+  std::variant<Sweep, Product, Sorting> work;
   int residentBlocks = 1;  ///< How many blocks should fit on a multiprocessor.
 
   int threads() const;

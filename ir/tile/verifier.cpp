@@ -54,6 +54,14 @@ class Verifier {
     expect(stepRows <= bandRows && bandRows <= tile.row, "the epilogue's bands do not nest");
   }
 
+  void operator()(const Sorting& sorting) const {
+    verify(sorting.body, 2);
+    expect(sorting.body.lanes == 1 && sorting.body.stores.size() == 1, "a sort has other work");
+    expect(sorting.from ? sorting.run % sorting.mergedRun == 0
+                        : sorting.rows * sorting.run % (std::int64_t{2} * sorting.threads) == 0,
+           "a sort's runs do not fit its threads");
+  }
+
  private:
   void verify(const Body& body, std::size_t dimensions) const {
     expect(body.dimensions.size() == dimensions, "a body has the wrong dimensions");

@@ -124,6 +124,7 @@ std::vector<BufferId> buffersReadBy(const loop::Nest& nest) {
   for (const loop::Node& node : nest.nodes) {
     if (node.kind == NodeKind::Load) addOnce(buffers, node.buffer);
   }
+  if (nest.update) addOnce(buffers, nest.update->base);
   return buffers;
 }
 

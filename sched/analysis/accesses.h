@@ -39,7 +39,7 @@ std::vector<loop::Axis> inMemoryOrder(const loop::Dependence& dependence, loop::
 /// Roughly the instructions that one evaluation takes.
 double instructionsFor(const loop::Node& node);
 
-/// The buffers that the nest reads, each once.
+/// The buffers that the nest loads or updates, each once.
 std::vector<BufferId> buffersReadBy(const loop::Nest& nest);
 
 }  // namespace gpucg::sched

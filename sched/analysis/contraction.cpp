@@ -12,13 +12,13 @@ using loop::NodeKind;
 
 bool applies(const Node& node, Scalar op) { return node.kind == NodeKind::Apply && node.op == op; }
 
+}  // namespace
+
 bool isZero(std::span<const Node> nodes, NodeId id) {
   const Node& node = nodes[id];
   if (applies(node, Scalar::Cast)) return isZero(nodes, node.operands[0]);
   return node.kind == NodeKind::Constant && node.constant.isZero();
 }
-
-}  // namespace
 
 NodeId withoutWidening(std::span<const Node> nodes, NodeId id) {
   const Node& node = nodes[id];

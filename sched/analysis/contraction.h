@@ -20,6 +20,8 @@ struct Contraction {
 
 std::optional<Contraction> findContraction(const loop::Nest& nest);
 
+bool isZero(std::span<const loop::Node> nodes, loop::NodeId id);
+
 /// The node under any casts that keep a float's value.
 loop::NodeId withoutWidening(std::span<const loop::Node> nodes, loop::NodeId id);
 

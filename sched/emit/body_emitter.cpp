@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ranges.h"
+#include "sched/emit/partial.h"
 #include "sched/plan/flatten.h"
 
 namespace gpucg::sched {
@@ -15,8 +16,8 @@ using loop::NodeKind;
 
 std::vector<bool> neededByOuterStores(const tile::Body& body) {
   std::vector<NodeId> roots;
-  for (const tile::Store& store : body.stores) {
-    if (!store.isInner) roots.push_back(store.value);
+  for (int store = 0; store < std::ssize(body.stores); ++store) {
+    if (!body.stores[store].isInner) extend(roots, body.rootsOf(store));
   }
   return loop::reachableFrom(body.nodes, roots, false);
 }
@@ -181,8 +182,19 @@ void BodyEmitter::store(const tile::Store& store, const Place& place, Mask also)
       skipsReduced && body_.reducedDimension == body_.vectorDimension ? 1 : body_.lanes;
   const Values values = stored(store.value, place);
   for (int first = 0; first < lanes; first += store.width) {
-    builder_.store(writer_.global(store.buffer), offset(store.buffer, store.offset, place, first),
-                   std::span(values).subspan(first, store.width), mask);
+    const thread::MemoryId memory = writer_.global(store.buffer);
+    const Value at = offset(store.buffer, store.offset, place, first);
+    const bool isGuarded = store.update && store.update->guard;
+    const Mask writes = isGuarded ? both(mask, lane(*store.update->guard, place, first)) : mask;
+    if (store.isAtomic()) {
+      const auto reducer = store.update->combines;
+      builder_.atomic(
+          memory, at, values[first],
+          reducer ? std::optional(operationOf(*reducer, values[first].type())) : std::nullopt,
+          writes);
+    } else {
+      builder_.store(memory, at, std::span(values).subspan(first, store.width), writes);
+    }
   }
 }
 

@@ -12,5 +12,6 @@ using Grid = std::array<Index, 3>;
 /// Each writes the kernel's instructions, and returns the grid that they expect.
 Grid emit(KernelWriter& writer, const tile::Sweep& sweep);
 Grid emit(KernelWriter& writer, const tile::Product& product);
+Grid emit(KernelWriter& writer, const tile::Sorting& sorting);
 
 }  // namespace gpucg::sched

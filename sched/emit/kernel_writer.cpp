@@ -16,7 +16,7 @@ std::optional<int> exactLog2(const Index& value) {
 
 void markWritten(const thread::Block& block, std::vector<thread::Memory>& memories) {
   for (const thread::Instruction& instruction : block) {
-    if (instruction.op == thread::Op::Store) {
+    if (instruction.op == thread::Op::Store || instruction.op == thread::Op::Atomic) {
       thread::Memory& memory = memories[instruction.memory];
       memory.written = memory.space == thread::Space::Global;
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/index/simplify.h"
 #include "ir/ranges.h"
 #include "sched/emit/emit.h"
 #include "sched/emit/operand_pipeline.h"
@@ -27,8 +28,8 @@ class ProductEmitter {
 
   Grid run() {
     const Index rowTiles = ceilDiv(extent(Product::kRow), tile_.row);
-    const Index columnTiles =
-        ceilDiv(extent(Product::kColumn) * product_.epilogue.lanes, tile_.column);
+    const Index columns = simplified(extent(Product::kColumn) * product_.epilogue.lanes);
+    const Index columnTiles = ceilDiv(columns, tile_.column);
     const Index patches = ceilDiv(rowTiles, kPatchHeight);
     const Index height = ceilDiv(rowTiles, max(patches, 1));
 
@@ -41,7 +42,7 @@ class ProductEmitter {
     const Value columnTile = take(columnTiles);
     const Value rowTile = take(patches) * writer_.uniform(height, Type::I32) + inPatch;
     if (extent(Product::kBatch) != 1) batch_.base = builder_.named(rest, "batch");
-    const Index columns = extent(Product::kColumn) * product_.epilogue.lanes;
+
     first_ = {
         builder_.named(cast(rowTile, writer_.typeFor(extent(Product::kRow))) * tile_.row,
                        "first_row"),
@@ -59,11 +60,13 @@ class ProductEmitter {
     return product_.epilogue.dimensions[dimension].extent;
   }
 
+  Index simplified(const Index& index) { return simplify(index, writer_.guards().facts()); }
+
   /// The block's first index of depth, and the end of its share.
   std::pair<Value, Value> depthRange() {
     const tile::Body& body = product_.operands[0].body;
     const int lanes = body.vectorDimension == tile::Operand::kDepth ? body.lanes : 1;
-    const Index depth = body.dimensions[tile::Operand::kDepth].extent * lanes;
+    const Index depth = simplified(body.dimensions[tile::Operand::kDepth].extent * lanes);
     const Type type = writer_.typeFor(depth);
     const Value end = writer_.uniform(depth, type);
     if (extent(Product::kSplit) == 1) return {builder_.integer(type, 0), end};

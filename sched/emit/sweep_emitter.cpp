@@ -2,9 +2,9 @@
 
 #include "ir/ranges.h"
 #include "sched/emit/body_emitter.h"
+#include "sched/emit/cross_thread.h"
 #include "sched/emit/emit.h"
 #include "sched/emit/layout_emitter.h"
-#include "sched/emit/reducers.h"
 
 namespace gpucg::sched {
 namespace {
@@ -19,9 +19,8 @@ constexpr int kPartialsInFlight = 8;
 /// A thread issues at most this many loads before it starts to compute.
 constexpr int kMostLoadsAhead = 48;
 
-/// For each reduction, each of the thread's rows and each lane of a row, in that order.
-using Partials = std::vector<Partial>;
-
+/// Its lists of partials go through the reductions, the thread's rows and a row's lanes, in that
+/// order.
 class SweepEmitter {
  public:
   SweepEmitter(KernelWriter& writer, const Sweep& sweep)
@@ -47,7 +46,7 @@ class SweepEmitter {
           {.at = at, .isInside = isWhole ? Mask() : isBelow(at, extent(Sweep::kRow), type)});
     }
 
-    if (!sweep_.combined.empty()) combineSplits();
+    resume();
     if (sweep_.isResident) startResident();
     for (const tile::Pass& pass : sweep_.passes) run(pass);
     storeOuter();
@@ -65,16 +64,19 @@ class SweepEmitter {
 
   Mask isFirstInRow() { return ownColumn_ ? Mask(eq(*ownColumn_, 0)) : Mask(); }
 
+  std::vector<NodeId> rootsOf(std::span<const int> stores) const {
+    std::vector<NodeId> roots;
+    for (const int store : stores) extend(roots, sweep_.body.rootsOf(store));
+    return roots;
+  }
+
   std::vector<NodeId> rootsOf(const tile::Pass& pass) const {
-    std::vector<NodeId> roots =
-        mapped(pass.stores, [&](int store) { return sweep_.body.stores[store].value; });
+    std::vector<NodeId> roots = rootsOf(pass.stores);
     for (const NodeId reduction : pass.reductions) extend(roots, node(reduction).operands);
     return roots;
   }
 
-  std::vector<NodeId> outerRoots() const {
-    return mapped(sweep_.outerStores, [&](int store) { return sweep_.body.stores[store].value; });
-  }
+  std::vector<NodeId> outerRoots() const { return rootsOf(sweep_.outerStores); }
 
   /// Puts the loads first, so that they are in flight together. Those that wait for a reduction or
   /// for another load keep their place.
@@ -86,7 +88,7 @@ class SweepEmitter {
       const auto comesLate = [&](NodeId use) {
         return waits[use] || node(use).kind == NodeKind::Load;
       };
-      waits.push_back(node(id).kind == NodeKind::Reduce ||
+      waits.push_back(node(id).kind == NodeKind::Reduce || node(id).kind == NodeKind::Scan ||
                       std::ranges::any_of(loop::usesOf(node(id)), comesLate));
       if (!needed[id] || waits[id] || node(id).kind != NodeKind::Load || started >= kMostLoadsAhead)
         continue;
@@ -115,25 +117,30 @@ class SweepEmitter {
     Partials partials;
     for (const NodeId id : reductions) {
       const Type type = computeType(node(node(id).operands[0]).type);
-      partials.insert(partials.end(), rows_.size() * rowLanes_,
-                      Partial::identity(builder_, node(id).reducer, type));
+      partials.insert(
+          partials.end(), rows_.size() * rowLanes_,
+          Partial::identity(builder_, node(id).reducer, type, node(id).operands.size()));
     }
     return partials;
+  }
+
+  /// The operands of a reduction or a scan, for each lane of one vector.
+  Partials elementsOf(NodeId id, const Place& place) {
+    const auto operands =
+        mapped(node(id).operands, [&](NodeId operand) { return body_.value(operand, place); });
+    Partials lanes(sweep_.body.lanes, {.reducer = node(id).reducer});
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+      lanes[lane].state =
+          mapped(operands, [&](const Values& values) { return laneOf(values, lane); });
+    }
+    return lanes;
   }
 
   /// What the thread's elements of one row contribute, for each lane of the row.
   Partials termsOf(NodeId reduction, const Position& row, std::span<const Position> columns) {
     std::vector<Partials> terms(rowLanes_);
     for (const Position& column : columns) {
-      const auto operands = mapped(node(reduction).operands,
-                                   [&](NodeId id) { return body_.value(id, {row, column}); });
-      Partials lanes;
-      for (int lane = 0; lane < sweep_.body.lanes; ++lane) {
-        lanes.push_back({.reducer = node(reduction).reducer,
-                         .state = mapped(operands, [&](const Values& values) {
-                           return laneOf(values, lane);
-                         })});
-      }
+      Partials lanes = elementsOf(reduction, {row, column});
       if (rowLanes_ == 1) lanes = {combine(lanes)};
       for (int lane = 0; lane < rowLanes_; ++lane)
         terms[lane].push_back(lanes[lane].onlyWhere(column.isInside));
@@ -141,13 +148,43 @@ class SweepEmitter {
     return mapped(terms, [](const Partials& ofLane) { return combine(ofLane); });
   }
 
-  Partials step(const tile::Pass& pass, std::span<const Position> columns) {
+  /// Gives the scans their values in one step, and moves `carries` past it.
+  void scan(std::span<const NodeId> scans, std::span<const Position> columns, Partials& carries) {
+    Partials totals;
+    for (const Position& column : columns) {
+      for (const NodeId id : scans) {
+        for (const Position& row : rows_) extend(totals, termsOf(id, row, {{column}}));
+      }
+    }
+    const Partials before = scanAcrossThreads(writer_, columnBits(), totals);
+    std::size_t next = 0;
+    for (const Position& column : columns) {
+      for (const NodeId id : scans) {
+        for (const Position& row : rows_) {
+          Partials lanes = elementsOf(id, {row, column});
+          for (int lane = 0; lane < rowLanes_; ++lane, ++next) {
+            Partial& carry = carries[next % carries.size()];
+            lanes[lane] = combine(combine(carry, before[next]), lanes[lane]);
+            carry = combine(carry, totals[next]);
+          }
+          for (std::size_t lane = rowLanes_; lane < lanes.size(); ++lane)
+            lanes[lane] = combine(lanes[lane - 1], lanes[lane]);
+          body_.provide(id, {row, column}, mapped(lanes, &Partial::result));
+        }
+      }
+    }
+  }
+
+  /// The terms of the pass's reductions, or the carries of its scans after the step.
+  Partials step(const tile::Pass& pass, std::span<const Position> columns, Partials carries) {
     startLoads(rootsOf(pass), columns);
+    if (!pass.scans.empty()) scan(pass.scans, columns, carries);
     for (const Position& row : rows_) {
       for (const Position& column : columns) {
         for (const int store : pass.stores) body_.store(sweep_.body.stores[store], {row, column});
       }
     }
+    if (!pass.scans.empty()) return carries;
     Partials partials;
     for (const NodeId reduction : pass.reductions) {
       for (const Position& row : rows_) extend(partials, termsOf(reduction, row, columns));
@@ -155,38 +192,67 @@ class SweepEmitter {
     return partials;
   }
 
-  /// Runs `terms` for the thread's share of `0 <= i < count`, in steps of `repeats` positions, and
-  /// combines what it gives.
-  Partials accumulate(std::span<const NodeId> reductions, const Index& count, int repeats,
-                      bool shareWithBlocks,
-                      const std::function<Partials(std::span<const Position>)>& terms) {
-    Partials sums = identities(reductions);
-    for (Partial& sum : sums) {
-      for (Value& value : sum.state) value = builder_.declare(value);
-    }
-    const int span = threads_.column * repeats;
-    const Index stride = (shareWithBlocks ? sweep_.splits : 1) * span;
+  /// The columns that a block goes through, `repeats` for each thread in a step.
+  struct Range {
+    Value start;
+    Value end;
+    Value stride;
+    int repeats = 1;
+    bool isWhole = false;       ///< Whether no step goes past the end.
+    bool isCollective = false;  ///< Whether every thread must take every step.
+  };
+
+  Range rangeOf(const tile::Pass& pass) {
+    const Index& count = extent(Sweep::kColumn);
     const Type type = writer_.typeFor(count);
-    Value start = Coordinate{.base = ownColumn_}.as(builder_, type);
-    if (shareWithBlocks) start = cast(builder_.blockId(1), type) * span + start;
-    const bool isWhole = writer_.guards().facts().knownDivisor(count) % span == 0;
+    const int span = sweep_.step().column;
+    Range range{.start = builder_.integer(type, 0),
+                .end = writer_.uniform(count, type),
+                .stride = builder_.integer(type, span),
+                .repeats = sweep_.repeats.column,
+                .isWhole = writer_.guards().facts().knownDivisor(count) % span == 0,
+                .isCollective = !pass.scans.empty()};
+    if (!isSplit()) return range;
+    const Value split = cast(builder_.blockId(1), type);
+    if (std::ranges::count(sweep_.body.nodes, NodeKind::Scan, &loop::Node::kind) > 0) {
+      const Value stretch = writer_.uniform(ceilDiv(count, sweep_.splits * span) * span, type);
+      range.start = split * stretch;
+      range.end = thread::apply(Scalar::Min, {range.start + stretch, range.end});
+    } else {
+      range.start = split * span;
+      range.stride = writer_.uniform(sweep_.splits * span, type);
+    }
+    return range;
+  }
+
+  using Step = std::function<Partials(std::span<const Position> columns, const Partials& state)>;
+
+  /// Takes `state` through the steps of a range.
+  Partials iterate(const Range& range, Partials state, const Step& step) {
+    for (Partial& partial : state) {
+      for (Value& value : partial.state) value = builder_.declare(value);
+    }
+    const Type type = range.end.type();
+    const Value own = Coordinate{.base = ownColumn_}.as(builder_, type);
     builder_.loop(
-        start, writer_.uniform(count, type), writer_.uniform(stride, type), [&](Value first) {
-          builder_.named(first, "column");
+        range.isCollective ? range.start : range.start + own, range.end, range.stride,
+        [&](Value counter) {
+          const Value first =
+              builder_.named(range.isCollective ? counter + own : counter, "column");
           std::vector<Position> columns;
-          for (int i = 0; i < repeats; ++i) {
+          for (int i = 0; i < range.repeats; ++i) {
             const Coordinate at{.base = first, .shift = std::int64_t{i} * threads_.column};
+            const bool isInside = range.isWhole || (i == 0 && !range.isCollective);
             columns.push_back(
-                {.at = at, .isInside = isWhole || i == 0 ? Mask() : isBelow(at, count, type)});
+                {.at = at, .isInside = isInside ? Mask() : at.as(builder_, type) < range.end});
           }
-          const Partials more = terms(columns);
-          for (std::size_t i = 0; i < sums.size(); ++i) {
-            const Partial next = combine(sums[i], more[i]);
-            for (std::size_t j = 0; j < next.state.size(); ++j)
-              builder_.assign(sums[i].state[j], next.state[j]);
+          const Partials next = step(columns, state);
+          for (std::size_t i = 0; i < state.size(); ++i) {
+            for (std::size_t j = 0; j < next[i].state.size(); ++j)
+              builder_.assign(state[i].state[j], next[i].state[j]);
           }
         });
-    return sums;
+    return state;
   }
 
   /// Computes before the loop what is the same in all its steps.
@@ -199,15 +265,20 @@ class SweepEmitter {
   }
 
   void run(const tile::Pass& pass) {
-    Partials partials;
+    const bool scans = !pass.scans.empty();
+    Partials partials = identities(scans ? pass.scans : pass.reductions);
+    if (scans && isSplit()) partials = combineSplits(pass.scans, builder_.blockId(1));
     if (sweep_.isResident) {
-      partials = step(pass, columns_);
+      partials = step(pass, columns_, partials);
     } else {
       hoist(pass);
-      partials =
-          accumulate(pass.reductions, extent(Sweep::kColumn), sweep_.repeats.column, isSplit(),
-                     [&](std::span<const Position> columns) { return step(pass, columns); });
+      partials = iterate(rangeOf(pass), partials,
+                         [&](std::span<const Position> columns, const Partials& state) {
+                           const Partials more = step(pass, columns, state);
+                           return scans ? more : combineEach(state, more);
+                         });
     }
+    if (scans) return;
     combineAcrossThreads(writer_, columnBits(), partials);
     if (isSplit()) {
       storePartials(pass.reductions, partials);
@@ -290,30 +361,46 @@ class SweepEmitter {
     return mapped(terms, [](const Partials& ofLane) { return combine(ofLane); });
   }
 
-  void combineSplits() {
+  /// What the first `count` splits of the rows have come to.
+  Partials combineSplits(std::span<const NodeId> reductions, Value count) {
+    const int inFlight = std::max(1, kPartialsInFlight / sweep_.repeats.row);
+    const Range range{
+        .start = builder_.integer(Type::I32, 0),
+        .end = count,
+        .stride = builder_.integer(Type::I32, std::int64_t{inFlight} * threads_.column),
+        .repeats = inFlight};
+    Partials partials = iterate(range, identities(reductions),
+                                [&](std::span<const Position> splits, const Partials& state) {
+                                  Partials terms;
+                                  for (const NodeId reduction : reductions) {
+                                    for (const Position& row : rows_)
+                                      extend(terms, loadPartials(reduction, row, splits));
+                                  }
+                                  return combineEach(state, terms);
+                                });
+    combineAcrossThreads(writer_, columnBits(), partials);
+    return partials;
+  }
+
+  /// Provides the reductions of earlier launches that this one uses.
+  void resume() {
     std::vector<NodeId> roots = outerRoots();
     for (const tile::Pass& pass : sweep_.passes) extend(roots, rootsOf(pass));
     const std::vector<bool> needed = loop::reachableFrom(sweep_.body.nodes, roots, false);
     std::vector<NodeId> reductions = sweep_.combined;
-    std::erase_if(reductions, [&](NodeId id) { return !needed[id]; });
-
-    const int inFlight = std::max(1, kPartialsInFlight / sweep_.repeats.row);
-    Partials partials = accumulate(reductions, sweep_.splits, inFlight, false,
-                                   [&](std::span<const Position> splits) {
-                                     Partials terms;
-                                     for (const NodeId reduction : reductions) {
-                                       for (const Position& row : rows_)
-                                         extend(terms, loadPartials(reduction, row, splits));
-                                     }
-                                     return terms;
-                                   });
-    combineAcrossThreads(writer_, columnBits(), partials);
-    provide(reductions, partials);
+    std::erase_if(reductions,
+                  [&](NodeId id) { return !needed[id] || node(id).kind == NodeKind::Scan; });
+    if (!reductions.empty())
+      provide(reductions, combineSplits(reductions, writer_.uniform(sweep_.splits, Type::I32)));
   }
 
   void storeOuter() {
     if (sweep_.outerStores.empty()) return;
     startLoads(outerRoots(), {{Position()}});
+    // A store may overwrite what another one reads.
+    for (const Position& row : rows_) {
+      for (const NodeId root : outerRoots()) body_.value(root, {row, {}});
+    }
     const Mask isOwner =
         both(isFirstInRow(), isSplit() ? Mask(eq(builder_.blockId(1), 0)) : Mask());
     for (const Position& row : rows_) {

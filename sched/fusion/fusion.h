@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,11 @@ struct Fused {
   std::vector<std::string> refusals;  ///< Why neighbouring kernels stay apart.
 };
 
-Fused fuse(std::vector<loop::Nest> nests, const Context& context);
+/// The buffers that something after the nests needs.
+using Kept = std::set<BufferId>;
+
+/// Fuses the nests between the controls of every block. Returns the refusals.
+std::vector<std::string> fuse(loop::Module& module, const Context& context);
 
 enum class Inlining : std::uint8_t {
   Views,
@@ -27,9 +32,13 @@ enum class Inlining : std::uint8_t {
 };
 
 /// Computes elementwise tensors where they are read, and drops the nests that nothing needs.
-void inlineProducers(std::vector<loop::Nest>& nests, Inlining which, const Context& context);
+void inlineProducers(std::vector<loop::Nest>& nests, Inlining which, const Kept& kept,
+                     const Context& context);
+
+/// Makes a contraction of a sum whose term has further factors, or a condition on the summed axes.
+void regroupProducts(loop::Nest& nest, const Context& context);
 
 /// Joins nests that run over the same elements, so that each value is computed or loaded once.
-Fused mergeNests(std::vector<loop::Nest> nests, const Context& context);
+Fused mergeNests(std::vector<loop::Nest> nests, const Kept& kept, const Context& context);
 
 }  // namespace gpucg::sched

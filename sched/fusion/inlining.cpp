@@ -17,10 +17,11 @@ using loop::NodeKind;
 
 /// The share of a kernel's arithmetic that does not hide behind its memory traffic.
 constexpr double kExposed = 0.5;
+constexpr std::size_t kMaxIndexWeight = 24;
 
 /// Whether it stores one tensor, with its axes as the subscripts.
 bool isElementwise(const Nest& nest) {
-  if (!nest.reduced.empty() || nest.stores.size() != 1 ||
+  if (!nest.reduced.empty() || nest.update || nest.stores.size() != 1 ||
       nest.axes.size() != nest.stores[0].subscripts.size()) {
     return false;
   }
@@ -39,13 +40,41 @@ bool isCopy(const Nest& nest) {
   return copiedLoad(nest.nodes, withoutWidening(nest.nodes, nest.stores[0].value)).has_value();
 }
 
+/// How many divisions and extrema the index has, were each variable to bring `brought` more.
+std::size_t weightOf(const Index& index, const std::map<std::string, std::size_t>& brought = {}) {
+  std::size_t weight = 0;
+  forEachAtom(index, [&](const Atom& atom) {
+    const auto found =
+        atom.kind() == AtomKind::Variable ? brought.find(atom.name()) : brought.end();
+    if (found != brought.end()) weight += found->second;
+    if (!atom.isLeaf() && !atom.isUniform()) ++weight;
+  });
+  return weight;
+}
+
+/// Views that do not cancel compose to indices of exponential size.
+bool keepsIndicesSmall(const Nest& reader, const Nest& producer) {
+  return std::ranges::all_of(reader.nodes, [&](const Node& load) {
+    if (load.kind != NodeKind::Load || load.buffer != producer.stores[0].buffer) return true;
+    std::map<std::string, std::size_t> brought;
+    for (std::size_t i = 0; i < producer.axes.size(); ++i)
+      brought[producer.axes[i].name] = weightOf(load.indices[i]);
+    return std::ranges::all_of(producer.nodes, [&](const Node& node) {
+      std::size_t weight = 0;
+      for (const Index& index : node.indices) weight += weightOf(index, brought);
+      return weight <= kMaxIndexWeight;
+    });
+  });
+}
+
 class Inliner {
  public:
-  Inliner(std::vector<Nest>& nests, Inlining which, const Context& context)
-      : nests_(nests), which_(which), context_(context) {
+  Inliner(std::vector<Nest>& nests, Inlining which, const Kept& kept, const Context& context)
+      : nests_(nests), which_(which), kept_(kept), context_(context) {
     for (const Nest& nest : nests) {
       for (const BufferId buffer : buffersReadBy(nest)) readers_[buffer].push_back(&nest);
       for (const loop::Store& store : nest.stores) producers_[store.buffer] = &nest;
+      if (nest.update) updates_.emplace(nest.update->base, &nest);
     }
   }
 
@@ -95,33 +124,56 @@ class Inliner {
       return builder.splice(producer, axes, load.guard)[producer.stores[0].value];
     };
     const std::vector<NodeId> renamed = builder.splice(nest, {}, {}, rewrite);
-    for (const loop::Store& store : nest.stores) {
-      builder.store(store.buffer, store.subscripts, renamed[store.value]);
-    }
     for (const std::string& name : nest.operators) addOnce(operators, name);
+    loop::renameRoots(nest, renamed);
+    for (const loop::Store& store : nest.stores) builder.store(store);
+    if (nest.update) builder.setUpdate(*nest.update);
     const Location location = nest.location;
     nest = std::move(builder).finish();
     nest.operators = std::move(operators);
     nest.location = location;
   }
 
+  /// Whether inlining would move a read to or past an update, which could then not be done in
+  /// place.
+  bool wouldPassAnUpdate(const Nest& producer) {
+    const std::vector<const Nest*>& readers = readers_[producer.stores[0].buffer];
+    return !readers.empty() && std::ranges::any_of(buffersReadBy(producer), [&](BufferId read) {
+      const auto update = updates_.find(read);
+      return update != updates_.end() && &producer < update->second &&
+             update->second <= readers.back();
+    });
+  }
+
   bool shouldInline(const Nest& producer) {
-    if (!isElementwise(producer)) return false;
+    if (!isElementwise(producer) || wouldPassAnUpdate(producer)) return false;
     const BufferId buffer = producer.stores[0].buffer;
-    if (isView(producer)) return true;
-    if (which_ == Inlining::Views || context_.buffers[buffer].role == BufferRole::Output) {
-      return false;
-    }
     const std::vector<const Nest*>& readers = readers_[buffer];
-    const auto takes = [&](const Nest* reader) { return canTake(*reader, producer); };
-    if (!std::ranges::all_of(readers, takes)) return false;
-    if (which_ == Inlining::SparingEpilogues && isEpilogue(producer)) {
-      // One elementwise reader of as many elements would be an epilogue in its turn.
-      const bool passesOn = readers.size() == 1 && readers[0]->reduced.empty() &&
-                            loop::volumeOf(readers[0]->axes) == loop::volumeOf(producer.axes);
-      if (!passesOn) return false;
+    const auto allReaders = [&](const auto& test) {
+      return std::ranges::all_of(readers, [&](const Nest* reader) { return test(*reader); });
+    };
+    if (!allReaders([&](const Nest& reader) { return keepsIndicesSmall(reader, producer); }))
+      return false;
+    if (isView(producer)) return true;
+    if (which_ == Inlining::Views || kept_.contains(buffer) || updates_.contains(buffer))
+      return false;
+    if (!allReaders([&](const Nest& reader) { return canTake(reader, producer); })) return false;
+    return pays(producer) && (which_ != Inlining::SparingEpilogues || !staysEpilogue(producer));
+  }
+
+  /// One elementwise reader of as many elements can be the epilogue in its place, for one
+  /// reduction.
+  bool staysEpilogue(const Nest& producer) {
+    const Nest* reduction = reductionBehind(producer);
+    if (reduction == nullptr) return false;
+    const std::vector<const Nest*>& readers = readers_[producer.stores[0].buffer];
+    if (readers.size() != 1 || !isElementwise(*readers[0]) ||
+        loop::volumeOf(readers[0]->axes) != loop::volumeOf(producer.axes)) {
+      return true;
     }
-    return pays(producer);
+    const Nest* own = reductionBehind(*readers[0]);
+    return epilogues_.try_emplace(readers[0], own != nullptr ? own : reduction).first->second !=
+           reduction;
   }
 
   bool canTake(const Nest& reader, const Nest& producer) {
@@ -146,12 +198,14 @@ class Inliner {
     return true;
   }
 
-  bool isEpilogue(const Nest& nest) const {
-    return std::ranges::any_of(buffersReadBy(nest), [&](BufferId buffer) {
-      const auto producer = producers_.find(buffer);
-      return producer != producers_.end() && !producer->second->reduced.empty() &&
-             loop::volumeOf(producer->second->axes) == loop::volumeOf(nest.axes);
-    });
+  /// A reduction with as many results as the nest has, which the nest reads.
+  const Nest* reductionBehind(const Nest& nest) const {
+    for (const BufferId buffer : buffersReadBy(nest)) {
+      const auto found = producers_.find(buffer);
+      if (found == producers_.end() || !has(*found->second, NodeKind::Reduce)) continue;
+      if (loop::volumeOf(found->second->axes) == loop::volumeOf(nest.axes)) return found->second;
+    }
+    return nullptr;
   }
 
   /// Whether computing it for every use takes less time than storing it once.
@@ -191,29 +245,33 @@ class Inliner {
 
   std::vector<Nest>& nests_;
   Inlining which_;
+  const Kept& kept_;
   const Context& context_;
   std::map<BufferId, std::vector<const Nest*>> readers_;
   std::map<BufferId, const Nest*> producers_;
+  std::map<BufferId, const Nest*> updates_;  ///< The first of each base.
   std::map<BufferId, const Nest*> inlined_;
   std::map<const Nest*, Growth> growth_;
+  std::map<const Nest*, const Nest*> epilogues_;  ///< The reduction that each is to end.
 };
 
-void removeUnread(std::vector<Nest>& nests, const Context& context) {
-  std::vector<bool> needed = mapped(
-      context.buffers, [](const Buffer& buffer) { return buffer.role == BufferRole::Output; });
+void removeUnread(std::vector<Nest>& nests, Kept needed) {
   for (auto nest = nests.rbegin(); nest != nests.rend(); ++nest) {
-    std::erase_if(nest->stores, [&](const loop::Store& store) { return !needed[store.buffer]; });
+    std::erase_if(nest->stores,
+                  [&](const loop::Store& store) { return !needed.contains(store.buffer); });
+    if (nest->stores.empty()) continue;
     loop::removeDeadNodes(*nest);
-    for (const BufferId buffer : buffersReadBy(*nest)) needed[buffer] = true;
+    for (const BufferId buffer : buffersReadBy(*nest)) needed.insert(buffer);
   }
   std::erase_if(nests, [](const Nest& nest) { return nest.stores.empty(); });
 }
 
 }  // namespace
 
-void inlineProducers(std::vector<Nest>& nests, Inlining which, const Context& context) {
-  Inliner(nests, which, context).run();
-  removeUnread(nests, context);
+void inlineProducers(std::vector<Nest>& nests, Inlining which, const Kept& kept,
+                     const Context& context) {
+  Inliner(nests, which, kept, context).run();
+  removeUnread(nests, kept);
 }
 
 }  // namespace gpucg::sched

@@ -5,6 +5,7 @@
 #include "ir/index/simplify.h"
 #include "ir/loop/builder.h"
 #include "ir/ranges.h"
+#include "sched/analysis/accesses.h"
 #include "sched/analysis/contraction.h"
 #include "sched/fusion/axis_maps.h"
 
@@ -39,22 +40,43 @@ std::variant<Nest, Refusal> splice(const Placed& first, const Placed& second, co
   for (const Placed* placed : {&first, &second}) {
     const std::vector<NodeId> renamed = builder.splice(*placed->nest, placed->axes, {}, forward);
     if (refusal) return *refusal;
+    const loop::Dependence dependence(*placed->nest);
+    const bool fillsReduced =
+        simplify(loop::volumeOf(placed->nest->axes) - loop::volumeOf(host.axes), builder.facts()) !=
+        0;
     for (const loop::Store& store : placed->nest->stores) {
       const auto moved = [&](const Index& subscript) {
         return simplify(substitute(subscript, placed->axes), builder.facts());
       };
       stores.push_back({.buffer = store.buffer,
                         .subscripts = mapped(store.subscripts, moved),
-                        .value = renamed[store.value]});
+                        .value = renamed[store.value],
+                        .isInner = (fillsReduced && !host.reduced.empty()) ||
+                                   (dependence.of(store) & dependence.reduced()) != 0});
     }
     for (const std::string& name : placed->nest->operators) addOnce(operators, name);
   }
-  for (const loop::Store& store : stores)
-    builder.store(store.buffer, store.subscripts, store.value);
+  for (loop::Store& store : stores) builder.store(std::move(store));
   Nest joined = std::move(builder).finish();
   joined.operators = std::move(operators);
   joined.location = host.location;
   return joined;
+}
+
+/// Why the two cannot share a kernel, whatever their axes.
+std::optional<Refusal> clashOf(const Nest& first, const Nest& second) {
+  const auto either = [&](loop::NodeKind kind) { return has(first, kind) || has(second, kind); };
+  if (first.update || second.update) return Refusal{"an update has a kernel of its own"};
+  if (either(loop::NodeKind::Sort)) return Refusal{"a sort has kernels of its own"};
+  if (either(loop::NodeKind::Scan) && !first.reduced.empty() && !second.reduced.empty()) {
+    const auto feedsSecond = [&](const loop::Store& store) {
+      return holds(buffersReadBy(second), store.buffer);
+    };
+    if (either(loop::NodeKind::Reduce) || std::ranges::any_of(first.stores, feedsSecond)) {
+      return Refusal{"a scan shares its kernel only with elementwise work and independent scans"};
+    }
+  }
+  return std::nullopt;
 }
 
 bool isEmpty(const Nest& nest) { return loop::volumeOf(loop::allAxesOf(nest)) == 0; }
@@ -63,6 +85,7 @@ bool isEmpty(const Nest& nest) { return loop::volumeOf(loop::allAxesOf(nest)) ==
 
 std::variant<Nest, Refusal> join(const Nest& first, const Nest& second, const Context& context) {
   if (isEmpty(first) || isEmpty(second)) return Refusal{"one has no elements"};
+  if (const auto clash = clashOf(first, second)) return *clash;
   const bool hasProduct = findContraction(first) || findContraction(second);
   if (hasProduct && !first.reduced.empty() && !second.reduced.empty()) {
     return Refusal{"a matrix product shares its kernel with no other reduction"};

@@ -38,7 +38,8 @@ struct Candidate {
 
 class Merger {
  public:
-  Merger(std::vector<Nest> nests, const Context& context) : context_(context) {
+  Merger(std::vector<Nest> nests, const Kept& kept, const Context& context)
+      : kept_(kept), context_(context) {
     for (Nest& nest : nests) add(std::move(nest));
   }
 
@@ -63,7 +64,10 @@ class Merger {
     const std::vector<Access> accesses = accessesOf(nest, context_);
     Group group{.reads = buffersReadBy(nest), .traffic = trafficOf(accesses, context_)};
     for (const Access& access : accesses) group.bytesOf[access.buffer] += access.bytes();
-    for (const BufferId buffer : group.reads) readers_[buffer].insert(id);
+    for (const BufferId buffer : group.reads) {
+      readers_[buffer].insert(id);
+      group.bytesOf.try_emplace(buffer, 0);
+    }
     for (const loop::Store& store : nest.stores) producers_[store.buffer] = id;
     group.nest = std::move(nest);
     groups_.push_back(std::move(group));
@@ -138,7 +142,7 @@ class Merger {
     std::unordered_map<Index, GroupId, IndexHash> lastOfVolume;
     for (const GroupId id : inOrder()) {
       const Nest& nest = groups_[id].nest;
-      if (!nest.reduced.empty()) continue;
+      if (!nest.reduced.empty() || nest.update) continue;
       const auto [last, isFirst] = lastOfVolume.try_emplace(loop::volumeOf(nest.axes), id);
       if (!isFirst) candidates.push_back({std::exchange(last->second, id), id, 0});
     }
@@ -170,7 +174,7 @@ class Merger {
     if (const auto* refusal = std::get_if<Refusal>(&joined)) return *refusal;
     Nest& nest = std::get<Nest>(joined);
     std::erase_if(nest.stores, [&](const loop::Store& store) {
-      return context_.buffers[store.buffer].role == BufferRole::Temporary &&
+      return !kept_.contains(store.buffer) &&
              std::ranges::all_of(readers_[store.buffer], [&](GroupId id) { return id == second; });
     });
     loop::removeDeadNodes(nest);
@@ -229,6 +233,7 @@ class Merger {
     return order;
   }
 
+  const Kept& kept_;
   const Context& context_;
   std::vector<Group> groups_;
   std::map<BufferId, GroupId> producers_;
@@ -238,8 +243,8 @@ class Merger {
 
 }  // namespace
 
-Fused mergeNests(std::vector<Nest> nests, const Context& context) {
-  return Merger(std::move(nests), context).run();
+Fused mergeNests(std::vector<Nest> nests, const Kept& kept, const Context& context) {
+  return Merger(std::move(nests), kept, context).run();
 }
 
 }  // namespace gpucg::sched

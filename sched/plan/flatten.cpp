@@ -33,20 +33,25 @@ class Flattener {
   void run() {
     const loop::Nest& nest = *region_.nest;
     const std::vector<loop::NodeId> roots =
-        region_.root ? std::vector{*region_.root} : mapped(nest.stores, &loop::Store::value);
+        region_.root ? std::vector{*region_.root} : loop::rootsOf(nest);
     const std::vector<bool> needed =
         loop::reachableFrom(nest.nodes, roots, region_.reducedDimension.has_value());
     for (std::size_t id = 0; id < nest.nodes.size(); ++id) {
       body_.nodes.push_back(needed[id] ? flat(nest.nodes[id]) : Node());
     }
     const loop::Dependence flatDependence = body_.dependence();
+    const auto lanesAgree = [&](std::optional<loop::NodeId> guard) {
+      return !guard || flatDependence.of(*guard) < loop::axisBit(body_.dimensions.size());
+    };
     for (const Node& node : body_.nodes) {
-      const bool lanesAgree =
-          !node.guard || flatDependence.of(*node.guard) < loop::axisBit(body_.dimensions.size());
-      const bool mayWiden = node.kind == NodeKind::Load && lanesAgree;
+      const bool mayWiden = node.kind == NodeKind::Load && lanesAgree(node.guard);
       body_.widths.push_back(mayWiden ? widthOf(node.buffer, node.indices[0]) : 1);
     }
     if (!region_.root) addStores(nest);
+    for (tile::Store& store : body_.stores) {
+      const bool mayWiden = !store.isAtomic() && (!store.update || lanesAgree(store.update->guard));
+      if (mayWiden) store.width = widthOf(store.buffer, store.offset);
+    }
     for (const auto& [name, value] : axes_) body_.axes[name] = simplify(value, facts_);
   }
 
@@ -56,12 +61,11 @@ class Flattener {
   void addStores(const loop::Nest& nest) {
     const loop::Dependence dependence(nest);
     for (const loop::Store& store : nest.stores) {
-      const Index offset = flat(buffer(store.buffer).offsetOf(store.subscripts));
       body_.stores.push_back({.buffer = store.buffer,
-                              .offset = offset,
+                              .offset = flat(buffer(store.buffer).offsetOf(store.subscripts)),
                               .value = store.value,
-                              .width = widthOf(store.buffer, offset),
-                              .isInner = (dependence.of(store) & dependence.reduced()) != 0});
+                              .isInner = (dependence.of(store) & dependence.reduced()) != 0,
+                              .update = nest.update});
     }
   }
 

@@ -29,4 +29,6 @@ Plan planSweep(const loop::Nest& nest, const Guards& guards, std::size_t rank);
 Plan planProduct(const loop::Nest& nest, const Contraction& contraction, const Guards& guards,
                  std::size_t rank);
 
+Plan planSort(const loop::Nest& nest, const Guards& guards);
+
 }  // namespace gpucg::sched

@@ -155,9 +155,12 @@ class ProductPlanner {
 
     loop::Nest second = nest_;
     second.reduced = {split};
-    const NodeId term = nest_.nodes[contraction_.sum].operands[0];
-    second.nodes[term] = {
+    second.nodes[contraction_.sum] = {
         .kind = loop::NodeKind::Load, .type = partial.type, .indices = subscripts, .buffer = id};
+    loop::insertAfter(second, contraction_.sum,
+                      {.kind = loop::NodeKind::Reduce,
+                       .type = nest_.nodes[contraction_.sum].type,
+                       .operands = {contraction_.sum}});
     loop::removeDeadNodes(second);
     Plan plan = planSweep(second, guards, 0);
     plan.guards = plan.guards.within(context_);

@@ -58,8 +58,8 @@ double granulesTouched(double granule, double bytes, std::array<Run, 3> runs) {
 double wordsOf(Type type) { return std::max(1, byteSize(computeType(type)) / 4); }
 
 std::vector<bool> usedBy(const tile::Pass& pass, const tile::Body& body) {
-  std::vector<NodeId> roots =
-      mapped(pass.stores, [&](int store) { return body.stores[store].value; });
+  std::vector<NodeId> roots;
+  for (const int store : pass.stores) extend(roots, body.rootsOf(store));
   for (const NodeId reduction : pass.reductions) extend(roots, body.nodes[reduction].operands);
   return loop::reachableFrom(body.nodes, roots, false);
 }
@@ -145,7 +145,8 @@ void SweepModel::countPasses(const tile::Body& body, std::span<const tile::Pass>
     for (const NodeId id : kept) words += copies(id) * wordsOf(body.nodes[id].type);
     keptRegisters_ = std::max(keptRegisters_, words);
     for (NodeId id = 0; id < std::ssize(used); ++id) passesOf_[id] += used[id] ? 1 : 0;
-    reducingPasses_ += pass.reductions.empty() ? 0 : 1;
+    reducingPasses_ += pass.reductions.empty() && pass.scans.empty() ? 0 : 1;
+    scans_ = scans_ || !pass.scans.empty();
   }
 }
 
@@ -154,12 +155,12 @@ void SweepModel::countInstructions(const tile::Body& body) {
   std::set<Atom> divisions;
   for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
     const loop::Node& node = body.nodes[id];
-    if (node.kind == NodeKind::Reduce) {
+    if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan) {
       for (const NodeId operand : node.operands) {
         stateRegisters_ +=
             (direction_ == Along::Rows ? lanes_ : 1) * wordsOf(body.nodes[operand].type);
       }
-      const double cost = (lanes_ + 1) * (node.operands.size() == 1 ? 1 : 8);
+      const double cost = (lanes_ + 1) * (node.operands.size() == 1 ? 1 : 8) * (scans_ ? 2 : 1);
       onceInstructions_.element += cost;
       loopedInstructions_.element += cost;
       continue;
@@ -186,7 +187,8 @@ int SweepModel::registers(const SweepShape& shape) const {
   // Beyond a few, the assembler stops hoisting the loads of a single vector.
   const double loaded = std::min(loadedRegisters_.perThread(shape, 1), 48 * vectors);
   return static_cast<int>(kBaseRegisters + std::max(kept, loaded) +
-                          std::min(stateRegisters_, 64.0) * shape.repeats.row);
+                          std::min(stateRegisters_, 64.0) *
+                              (scans_ ? 3 * vectors : shape.repeats.row));
 }
 
 int SweepModel::sharedBytes(const SweepShape& shape) const {
@@ -195,7 +197,8 @@ int SweepModel::sharedBytes(const SweepShape& shape) const {
                              : std::max(1, target_->warpSize / shape.threads.row);
   if (shape.threads.column <= alongLanes) return 0;
   const int slots = shape.threadCount() / alongLanes;
-  return static_cast<int>(4 * stateRegisters_ * shape.repeats.row * slots) * 2;
+  return static_cast<int>(4 * stateRegisters_ * shape.repeats.row * slots) *
+         (scans_ ? 2 * shape.repeats.column : 2);
 }
 
 double SweepModel::memorySeconds(const SweepShape& shape, const Grid& grid, double resident) const {
@@ -244,7 +247,11 @@ double SweepModel::lineCycles(const SweepShape& shape, const Grid& grid) const {
 }
 
 double SweepModel::instructions(const SweepShape& shape, const Grid& grid) const {
-  const double exchanges = std::log2(shape.threads.column) * stateRegisters_ * shape.repeats.row;
+  // A scan exchanges at every vector, and each thread goes through the totals of all warps.
+  const double warps = sharedBytes(shape) > 0 ? shape.threadCount() / target_->warpSize : 0;
+  const double exchanges = (std::log2(shape.threads.column) + (scans_ ? warps : 0)) *
+                           stateRegisters_ * shape.repeats.row *
+                           (scans_ ? grid.steps * shape.repeats.column : 1);
   const double work = shape.isResident ? onceInstructions_.perThread(shape, 1)
                                        : loopedInstructions_.perThread(shape, grid.steps) +
                                              kLoopInstructions * grid.steps * passes_;
@@ -257,7 +264,8 @@ double SweepModel::latencyCycles(const SweepShape& shape, const Grid& grid) cons
   const double exchange = std::log2(shape.threads.column) * kShuffleCycles +
                           (sharedBytes(shape) > 0 ? kBarrierCycles : 0);
   return kBlockStartCycles + trips * loadChain_ * kMemoryLatencyCycles +
-         reducingPasses_ * exchange + instructions(shape, grid) * kCyclesPerDependentInstruction;
+         (scans_ ? trips : reducingPasses_) * exchange +
+         instructions(shape, grid) * kCyclesPerDependentInstruction;
 }
 
 std::optional<double> SweepModel::seconds(const SweepShape& shape) const {
@@ -289,6 +297,7 @@ std::optional<double> SweepModel::seconds(const SweepShape& shape) const {
   const double waves = blocksEach / resident;
   const double tail = waves > 1 ? 0.3 * busy / waves : 0;
   if (shape.splits == 1) return kLaunchSeconds + busy + tail;
+  if (scans_) return 2 * (kLaunchSeconds + busy + tail);
   const double combining =
       ceilRatio(shape.splits, 8.0 * shape.threads.column) * kMemoryLatencyCycles;
   return kLaunchSeconds + busy + tail +

@@ -87,6 +87,7 @@ class SweepModel {
   double stateRegisters_ = 0;  ///< For each row.
   double passes_ = 0;
   double reducingPasses_ = 0;
+  bool scans_ = false;
   double loadChain_ = 1;  ///< The most loads that wait for each other.
 };
 

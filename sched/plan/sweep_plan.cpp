@@ -38,10 +38,14 @@ std::vector<tile::Pass> passesOf(const tile::Body& body) {
   std::vector<tile::Pass> passes = mapped(loop::reductionPasses(body.nodes), [](const auto& nodes) {
     return tile::Pass{.reductions = nodes};
   });
+  for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
+    if (body.nodes[id].kind != loop::NodeKind::Scan) continue;
+    passes.resize(1);
+    passes.front().scans.push_back(id);
+  }
   for (int store = 0; store < std::ssize(body.stores); ++store) {
     if (!body.stores[store].isInner) continue;
-    const std::vector<bool> needed =
-        loop::reachableFrom(body.nodes, {{body.stores[store].value}}, false);
+    const std::vector<bool> needed = loop::reachableFrom(body.nodes, body.rootsOf(store), false);
     std::size_t first = 0;
     for (std::size_t pass = 0; pass < passes.size(); ++pass) {
       if (std::ranges::any_of(passes[pass].reductions, [&](NodeId id) { return needed[id]; })) {
@@ -162,8 +166,11 @@ class SweepPlanner {
         candidates_.push_back({index, shape, *seconds});
     };
     const double steps = ceilRatio(model.columns(), threads.column);
+    const double lanes = directionOf(body) == Along::Columns ? body.lanes : 1;
     const bool mayReside =
-        guards.couldBeAtMost(volumeOf(Sweep::kColumn)) && steps <= kMaxResidentVectors;
+        steps <= kMaxResidentVectors &&
+        guards.couldBeAtMost(volumeOf(Sweep::kColumn),
+                             static_cast<std::int64_t>(steps * threads.column * lanes));
     for (int down = 1; down <= kMaxLoopedVectors; down *= 2) {
       if (down > 1 && threads.row * down / 2 >= model.rows()) break;
       if (mayReside && (down == 1 || down * steps <= kMaxLoopedVectors)) {
@@ -205,6 +212,8 @@ class SweepPlanner {
     sweep.splits = max(min(wanted, steps), 1);
 
     std::vector<tile::Pass> passes = passes_;
+    if (!passes.back().scans.empty())
+      passes.insert(passes.begin(), {.reductions = passes.back().scans});
     if (!passes.back().reductions.empty()) passes.emplace_back();
     const std::vector<int> outerStores = std::exchange(sweep.outerStores, {});
     for (const tile::Pass& pass : passes) {

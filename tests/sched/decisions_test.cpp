@@ -67,6 +67,14 @@ TEST(Fusion, AProductReadsViewsButNotComputedOperands) {
               ElementsAre("h", "y"));
 }
 
+TEST(Fusion, OfTwoProductsThatMeetOneStoresItsNarrowResult) {
+  const loop::Module fused = compile("(x: bf16[M, K], g: bf16[N, K], u: bf16[N, K]) -> (y)",
+                                     "y = silu(linear(x, g)) * linear(x, u)")
+                                 .scheduled.fused;
+  ASSERT_EQ(fused.nests.size(), 2);
+  EXPECT_EQ(fused.buffers[fused.nests[0].stores.at(0).buffer].type, Type::BF16);
+}
+
 TEST(Fusion, SiblingsShareTheirLoads) {
   EXPECT_THAT(stores("(x: f32[M, N]) -> (a, b)", "a = sum(x, dim=0)\n b = amax(t(x), dim=1)"),
               ElementsAre("a b"));
@@ -86,8 +94,10 @@ TEST(Fusion, ARefusalHasItsReason) {
 
 TEST(Tiles, AnySixteenBitSumOfProductsReachesTheTensorCores) {
   constexpr std::string_view kSignature = "(a: bf16[M, K], b: bf16[N, K]) -> (y)";
-  for (const auto* body : {"y = linear(a, b)", "y[i < M, j < N] = sum[k < K](b[j, k] * a[i, k])",
-                           "y = sum(a[:, none, :] * b, dim=-1)", "y = f32(a) @ t(f32(b))"}) {
+  for (const auto* body :
+       {"y = linear(a, b)", "y[i < M, j < N] = sum[k < K](b[j, k] * a[i, k])",
+        "y = sum(a[:, none, :] * b, dim=-1)", "y = f32(a) @ t(f32(b))",
+        "y[i < M, j < N] = sum[k < K](where(k < K // 16 * 8, -(a[i, k] * b[j, k]) * 0.5, 0))"}) {
     EXPECT_THAT(tileOf(kSignature, body), testing::ContainsRegex("mma.sync.* of cp.async")) << body;
   }
   EXPECT_THAT(tileOf("(a: f32[M, K], b: f32[N, K]) -> (y)", "y = linear(a, b)"), HasSubstr("fma"));

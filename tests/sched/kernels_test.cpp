@@ -70,6 +70,21 @@ std::vector<Case> sweeps() {
       {"everything", "x: f32[R, C]", "y", "y = sum(x * x)", fewLong},
       {"middle", "x: f16[R, 6, C]", "y", "y = softmax(x, dim=1)", any},
       {"groups", "x: f32[R, 8, C]", "y", "y = group_norm(x, 2)", filled},
+      {"nothing_at_all", "x: f32[R, C], z: f32[R, 0]", "y, s",
+       "assume C == 0\n s = sum(x, dim=1)\n y = x + s[:, none]",
+       matrices({{33, 0}, {1, 0}, {0, 0}})},
+      {"empty_hints", "x: f16[R, C]", "y", "y = x - sum(x * t(x), dim=1, keepdim=true)",
+       matrices({{0, 0}, {16, 16}, {3, 3}})},
+      {"shuffles",
+       "x: f32[R, 210]",
+       "y",
+       "a = reshape(transpose(reshape(x, [R, 6, 35]), 1, 2), [R, 10, 21])\n b = "
+       "reshape(transpose(a, 1, 2), [R, 14, 15])\n"
+       "c = reshape(transpose(b, 1, 2), [R, 6, 35])\n d = reshape(transpose(c, 1, 2), [R, 10, "
+       "21])\n"
+       "e = reshape(transpose(d, 1, 2), [R, 14, 15])\n f = reshape(transpose(e, 1, 2), [R, 6, "
+       "35])\n y = transpose(f, 1, 2)",
+       {{{"R", 4}}, {{"R", 1}}, {{"R", 0}}}},
       {"windows", "x: f32[R, C]", "y",
        "y[r < R, c < C] = sum[i < 3, j < 3](where(0 <= r + i - 1 < R and 0 <= c + j - 1 < C,"
        " x[r + i - 1, c + j - 1], 0))",
@@ -101,6 +116,10 @@ std::vector<Case> contractions() {
       {"f64", "a: f64[M, K], b: f64[K, N]", "y", "y = a @ b", any},
       {"mixed", "a: bf16[M, K], b: f32[K, N]", "y",
        "y[i < M, j < N] = sum[k < K](a[i, k] * b[k, j])", any},
+      {"more_factors", "a: bf16[M, K], b: bf16[K, N], s: bf16[K]", "y",
+       "y[i < M, j < N] = sum[k < K](where(k % 3 > 0, -(a[i, k] * b[k, j]) * s[k] * 0.5, 0))", any},
+      {"shared_term", "a: f32[M], b: f32[N], c: f32[K]", "y",
+       "y[i < M, j < N] = sum[k < K](a[i] * b[j]) + 1000 * (a[i] * b[j])", deep},
       {"split_depth", "a: bf16[M, K], b: bf16[K, N], c: bf16[N]", "y", "y = tanh(a @ b / 64 + c)",
        deep},
   };

@@ -48,6 +48,7 @@ TEST_F(IndexTest, RangesRemoveDivisions) {
   EXPECT_EQ(simplified(floorDiv(i * (d - 2) + j, d - 2)), "i");
   EXPECT_EQ(simplified(floorDiv(i * d + j, 4 * d)), "i // 4");
   EXPECT_EQ(simplified(min(j, d)), "j");
+  EXPECT_EQ(simplified(min(s, 1) + max(s - 1, 0)), "S");
 }
 
 TEST_F(IndexTest, ALaneLeavesItsVectorsCoordinates) {

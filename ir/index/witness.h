@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/index/facts.h"
+
+namespace gpucg {
+
+/// One of a few fixed choices of values for all leaves. Most of what the prover is asked is false,
+/// and trying these shows that far sooner than a search that fails.
+class Witness {
+ public:
+  static constexpr int kCount = 7;
+
+  Witness(const Facts& facts, int number) : facts_(&facts), number_(number) {}
+
+  /// Nothing if the choice leaves a range empty, divides by 0 or overflows.
+  std::optional<std::int64_t> valueOf(const Index& index) const;
+
+ private:
+  std::optional<std::int64_t> valueOf(const Atom& atom) const;
+  std::optional<std::int64_t> valueOfLeaf(const Atom& leaf) const;
+
+  const Facts* facts_;
+  int number_;
+};
+
+}  // namespace gpucg

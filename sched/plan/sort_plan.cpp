@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <bit>
+
+#include "sched/analysis/accesses.h"
+#include "sched/plan/flatten.h"
+#include "sched/plan/plan.h"
+
+namespace gpucg::sched {
+namespace {
+
+using tile::Sorting;
+using tile::Sweep;
+
+constexpr std::int64_t kLongestSharedRun = 2048;
+/// A block takes several short rows, up to this many elements.
+constexpr std::int64_t kBlockElements = 512;
+constexpr int kMostThreads = 512;
+constexpr int kMergeThreads = 256;
+constexpr std::int64_t kRunsMerged = 8;
+/// No device holds a longer row.
+constexpr std::int64_t kLongestRow = std::int64_t{1} << 38;
+
+std::int64_t powerOfTwoFor(double count) {
+  return static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<double>(count, 1, kLongestRow))));
+}
+
+}  // namespace
+
+Plan planSort(const loop::Nest& nest, const Guards& guards) {
+  const Context& context = guards.context();
+  const loop::Dependence dependence(nest);
+  const Region region{.nest = &nest,
+                      .dimensions = {{"row", inMemoryOrder(dependence, ~dependence.reduced(),
+                                                           accessesOf(nest, context))},
+                                     {"column", nest.reduced}},
+                      .reducedDimension = Sweep::kColumn};
+  Plan plan{.guards = guards, .candidates = 1};
+  Sorting sorting{.body = flatten(region, Sweep::kColumn, 1, plan.guards).value(),
+                  .sort = nest.stores.front().value};
+  const Index rows = sorting.body.dimensions[Sweep::kRow].extent;
+  const Index length = sorting.body.dimensions[Sweep::kColumn].extent;
+
+  sorting.run =
+      std::clamp<std::int64_t>(powerOfTwoFor(context.hints(length)), 2, kLongestSharedRun);
+  const bool fits =
+      context.hints(length) <= kLongestSharedRun && plan.guards.atMost(length, sorting.run);
+  if (!fits) sorting.run = kLongestSharedRun;
+  const std::int64_t fewest = 2 * std::int64_t{context.target->warpSize};
+  const std::int64_t elements =
+      std::clamp(sorting.run * powerOfTwoFor(std::min<double>(context.hints(rows), kBlockElements)),
+                 fewest, std::max(kBlockElements, sorting.run));
+  sorting.rows = static_cast<int>(elements / sorting.run);
+  sorting.threads = std::min(static_cast<int>(elements / 2), kMostThreads);
+
+  const bool isNarrow = plan.guards.narrow(length);
+  const auto addRuns = [&] {
+    const auto first = static_cast<BufferId>(context.buffers.size() + plan.scratch.size());
+    const std::vector<Index> sizes = {rows * length};
+    plan.scratch.push_back(
+        {.name = "keys", .type = sorting.keyType(), .sizes = sizes, .strides = {1}});
+    plan.scratch.push_back({.name = "positions",
+                            .type = isNarrow ? Type::I32 : Type::I64,
+                            .sizes = sizes,
+                            .strides = {1}});
+    return Sorting::Runs{.keys = first, .positions = first + 1};
+  };
+  const auto isLast = [&] {
+    return fits || sorting.run >= kLongestRow || (isNarrow && sorting.run >> 31 != 0) ||
+           plan.guards.facts().proves(lessEqual(length, sorting.run));
+  };
+
+  if (!isLast()) sorting.to = addRuns();
+  plan.launches.push_back(
+      {.kernel = {.work = sorting},
+       .summary = fmt::format("{}x{} by a sorting network", sorting.rows, sorting.run)});
+  while (sorting.to) {
+    std::swap(sorting.from, sorting.to);
+    sorting.mergedRun = std::exchange(sorting.run, sorting.run * kRunsMerged);
+    sorting.threads = kMergeThreads;
+    if (isLast()) {
+      sorting.to.reset();
+    } else if (!sorting.to) {
+      sorting.to = addRuns();
+    }
+    plan.launches.push_back({.kernel = {.work = sorting},
+                             .summary = fmt::format("merge into runs of {}", sorting.run)});
+  }
+  return plan;
+}
+
+}  // namespace gpucg::sched
