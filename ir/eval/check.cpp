@@ -1,24 +1,34 @@
 #include "ir/eval/check.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <fmt/format.h>
 
 #include "ir/eval/evaluator.h"
+#include "ir/eval/host.h"
+#include "ir/eval/kernels.h"
 #include "ir/eval/random_bits.h"
 #include "ir/eval/rounding.h"
 #include "ir/eval/sample.h"
 #include "ir/eval/shapes.h"
+#include "ir/eval/unroll.h"
 
 namespace gpucg::eval {
 namespace {
 
 using loop::Module;
-using loop::Nest;
-using loop::NodeKind;
 
 /// Picking and comparing an element takes about as long as this many steps.
 constexpr std::int64_t kStepsPerComparison = 3;
+
+/// How many of the elements that an update writes join the sample, which might miss them all.
+constexpr std::int64_t kWritesSampled = 4096;
+
+/// A control's inside is not observed, so one element may need all of it. Beyond these, the check
+/// gives up on it.
+constexpr std::int64_t kMostWorkBehindControls = 1'000'000'000;
+constexpr std::size_t kMostUnrolledNests = 100'000;
 
 struct Verdict {
   bool isAllowed;
@@ -51,6 +61,25 @@ Verdict judge(Type type, std::int64_t got, const IntegerEstimate& wanted) {
   return {wanted.allows(got), isBounded, shareOf(distance(got), bound, wanted.allows(got))};
 }
 
+Verdict judge(Type type, const Estimate& got, const Estimate& wanted) {
+  return isFloat(type) ? judge(type, got.real.value, wanted.real)
+                       : judge(type, got.integer.value, wanted.integer);
+}
+
+bool isExact(Type type, const Estimate& x) {
+  return isFloat(type) ? x.real.isExact() : x.integer.isExact();
+}
+
+/// A tensor of one element, which the host fetched as `symbol`.
+HostTensor tensorHolding(const Buffer& source, std::int64_t symbol) {
+  HostTensor tensor = {source.type, Shape(source.sizes.size(), 1),
+                       std::vector<std::byte>(byteSize(source.type))};
+  writeElement(tensor, 0,
+               isFloat(source.type) ? Estimate(RealEstimate::exactly(std::bit_cast<double>(symbol)))
+                                    : IntegerEstimate::exactly(symbol));
+  return tensor;
+}
+
 Mismatch mismatchAt(const Buffer& buffer, const HostTensor& tensor, std::int64_t element,
                     const Estimate& wanted) {
   Mismatch mismatch = {.buffer = buffer.name, .location = buffer.location};
@@ -79,122 +108,162 @@ Mismatch mismatchAt(const Buffer& buffer, const HostTensor& tensor, std::int64_t
 
 class Checker {
  public:
-  Checker(const Module& module, const Module& fused, const SizeValues& sizes,
-          std::span<const HostTensor> inputs, const Observed& observed, const CheckOptions& options)
+  Checker(const Module& module, const Kernels& kernels, const Observed& observed,
+          const Fetched& fetched, const CheckOptions& options)
       : module_(module),
-        fused_(fused),
-        sizes_(sizes),
-        inputs_(inputs),
+        kernels_(kernels),
         observed_(observed),
+        fetched_(fetched),
         seed_(options.seed),
         budget_(options.budget),
         buffersLeft_(std::ssize(observed)) {}
 
-  CheckReport run() && {
-    for (const BufferId output : module_.outputs) {
-      ensure(observed_.contains(output), "{} was not observed", module_.buffers[output].name);
-    }
-    for (const auto& [id, tensor] : observed_) checkFit(module_.buffers.at(id), sizes_, tensor);
-    for (std::size_t kernel = 0; kernel < fused_.nests.size(); ++kernel) checkKernel(kernel);
+  CheckReport run(const SizeValues& sizes) && {
+    for (const auto& [id, tensor] : observed_) report_.elements += countOf(tensor.sizes);
+    follow(sizes);
+    for (std::size_t kernel = 0; kernel < kernels_.size(); ++kernel) checkKernel(kernel);
     ensure(buffersLeft_ == 0, "no kernel stores one of the observed buffers");
     return std::move(report_);
   }
 
  private:
-  /// The buffers that the kernel loads, and those loaded by the kernels behind any that was not
-  /// observed.
-  std::vector<bool> loadsOf(std::size_t kernel) const {
-    std::vector<bool> loads(fused_.buffers.size());
-    const auto isHidden = [&](const loop::Store& store) {
-      return loads[store.buffer] && !observed_.contains(store.buffer);
-    };
-    for (std::size_t i = kernel + 1; i-- > 0;) {
-      if (i != kernel && std::ranges::none_of(fused_.nests[i].stores, isHidden)) continue;
-      for (const loop::Node& node : fused_.nests[i].nodes) {
-        if (node.kind == NodeKind::Load) loads[node.buffer] = true;
-      }
-    }
-    return loads;
+  void giveUp(std::string reason) {
+    if (report_.obstacle.empty()) report_.obstacle = std::move(reason);
   }
 
-  /// What a kernel loads is exact. It may also have inlined a tensor that it loads, if that is an
-  /// elementwise function of its other loads.
-  std::vector<Given> givenTo(std::size_t kernel) const {
-    const std::vector<bool> loads = loadsOf(kernel);
-    std::vector<Given> given(module_.buffers.size());
-    for (std::size_t i = 0; i < inputs_.size(); ++i) given[i].tensor = &inputs_[i];
-    std::vector<bool> isAtHand = loads;
-    for (const Nest& nest : module_.nests) {
-      const BufferId id = nest.stores.front().buffer;
-      const bool canInline = std::ranges::all_of(nest.nodes, [&](const loop::Node& node) {
-        return node.kind == NodeKind::Load ? isAtHand[node.buffer] : node.kind != NodeKind::Reduce;
-      });
-      if (canInline) isAtHand[id] = true;
-      if (const auto found = observed_.find(id); loads[id] && found != observed_.end()) {
-        given[id] = {.tensor = &found->second, .mayBeRecomputed = canInline};
-      }
+  /// Finds the nests that the call ran.
+  void follow(const SizeValues& sizes) {
+    const std::vector<Given> given = kernels_.givenToControls(module_);
+    call_ = unroll(module_, sizes,
+                   {.fetcher = std::bind_front(&Checker::valueFetched, this),
+                    .given = given,
+                    .doubt = Doubt::Passes,
+                    .mostWork = kMostWorkBehindControls,
+                    .mostNests = kMostUnrolledNests});
+    if (!call_.isComplete) giveUp("a loop ran too many rounds to follow");
+    isStored_.resize(call_.module.buffers.size());
+    for (const loop::Nest& nest : call_.module.nests) isStored_[nest.stores.front().buffer] = true;
+    for (const auto& [id, tensor] : observed_) {
+      if (isStored_.at(id)) checkFit(call_.module.buffers[id], call_.sizes, tensor);
     }
-    return given;
+  }
+
+  std::optional<std::int64_t> nextFetchedFrom(BufferId source) {
+    const auto values = fetched_.find(source);
+    const std::size_t next = timesFetched_[source]++;
+    if (values == fetched_.end() || next >= values->second.size()) return std::nullopt;
+    return values->second[next];
+  }
+
+  std::optional<std::int64_t> valueFetched(const loop::Fetch& fetch,
+                                           const std::function<Estimate()>& compute) try {
+    const Buffer& source = module_.buffers[fetch.source];
+    const std::optional<std::int64_t> got = nextFetchedFrom(fetch.source);
+    // An observed source is checked with its kernel.
+    const auto stored = observed_.find(fetch.source);
+    const Estimate wanted = stored != observed_.end() ? readElement(stored->second, 0) : compute();
+    if (got) return judgeFetched(fetch.source, *got, wanted);
+    const IntegerEstimate symbol = symbolFor(source.type, wanted);
+    if (symbol.isExact()) return symbol.value;
+    giveUp(fmt::format("the host may have read several values from {}", source.name));
+    return std::nullopt;
+  } catch (const OutOfWork&) {
+    giveUp("following the controls costs too much");
+    return std::nullopt;
+  }
+
+  std::optional<std::int64_t> judgeFetched(BufferId id, std::int64_t got, const Estimate& wanted) {
+    const HostTensor tensor = tensorHolding(module_.buffers[id], got);
+    if (judge(tensor.type, readElement(tensor, 0), wanted).isAllowed) return got;
+    ++report_.elements;
+    ++report_.checked;
+    record(id, tensor, 0, wanted);
+    giveUp("the host read a wrong value");
+    return std::nullopt;
   }
 
   void checkKernel(std::size_t kernel) {
-    std::vector<BufferId> targets;
-    for (const loop::Store& store : fused_.nests[kernel].stores) {
-      if (observed_.contains(store.buffer)) targets.push_back(store.buffer);
-    }
+    const std::vector<BufferId> targets = kernels_.resultsOf(kernel);
     if (targets.empty()) return;
-    std::ranges::sort(targets);
-    Evaluator evaluator(module_, sizes_, givenTo(kernel), targets, Doubt::Passes);
-    for (const BufferId target : targets) checkBuffer(target, evaluator);
+    const std::vector<Given> given = kernels_.givenTo(kernel, call_.module);
+    const bool isLimited = call_.module.nests.size() > module_.nests.size();
+    Evaluator evaluator(
+        call_.module, call_.sizes, given, Doubt::Passes,
+        isLimited ? kMostWorkBehindControls : std::numeric_limits<std::int64_t>::max());
+    for (const BufferId target : targets) {
+      ensure(isStored_[target] || !call_.isComplete, "no nest stores {}",
+             module_.buffers[target].name);
+      try {
+        if (isStored_[target]) checkBuffer(target, evaluator);
+      } catch (const OutOfWork&) {
+        giveUp(fmt::format("computing {} costs too much", module_.buffers[target].name));
+      }
+      --buffersLeft_;
+    }
   }
 
   void checkBuffer(BufferId id, Evaluator& evaluator) {
-    const Shape& shape = observed_.at(id).sizes;
     const std::int64_t allowance = budget_ / buffersLeft_;
-    Sample sample(shape, randomBits(seed_, id));
+    Sample sample(observed_.at(id).sizes, randomBits(seed_, id));
+    std::vector<std::int64_t> written;
     for (auto added = sample.grow(allowance); !added.empty(); added = sample.grow(allowance)) {
       const std::int64_t before = evaluator.work();
-      for (std::int64_t first = 0; first < std::ssize(added); first += Evaluator::kBatch) {
-        const auto batch =
-            std::span(added).subspan(first, std::min(Evaluator::kBatch, std::ssize(added) - first));
-        compare(id, batch, evaluator.compute(id, batch));
-      }
-      sample.charge(evaluator.work() - before + std::ssize(added) * kStepsPerComparison);
+      const std::int64_t comparisons = std::ssize(added) * kStepsPerComparison;
+      std::erase_if(added, [&](std::int64_t e) { return std::ranges::binary_search(written, e); });
+      compare(id, added, evaluator);
+      sample.charge(evaluator.work() - before + comparisons);
+      if (sample.size() > 1) continue;
+      written = evaluator.writtenIn(id, kWritesSampled);
+      std::erase(written, added.front());
+      compare(id, written, evaluator);
     }
-    report_.elements += countOf(shape);
-    report_.checked += sample.size();
     budget_ -= std::min(sample.cost(), allowance);
-    --buffersLeft_;
   }
 
-  void compare(BufferId id, std::span<const std::int64_t> elements,
-               std::span<const Estimate> wanted) {
-    const HostTensor& tensor = observed_.at(id);
-    for (std::size_t i = 0; i < elements.size(); ++i) {
-      const Estimate got = readElement(tensor, elements[i]);
-      const Verdict verdict = isFloat(tensor.type)
-                                  ? judge(tensor.type, got.real.value, wanted[i].real)
-                                  : judge(tensor.type, got.integer.value, wanted[i].integer);
-      report_.worstShare = std::max(report_.worstShare, verdict.share);
-      if (!verdict.isBounded) ++report_.unbounded;
-      if (verdict.isAllowed) continue;
-      ++report_.wrong;
-      if (!report_.mismatch || (id == wrongBuffer_ && elements[i] < wrongElement_)) {
-        report_.mismatch = mismatchAt(module_.buffers[id], tensor, elements[i], wanted[i]);
-        wrongBuffer_ = id;
-        wrongElement_ = elements[i];
-      }
+  void compare(BufferId id, std::span<const std::int64_t> elements, Evaluator& evaluator) {
+    while (!elements.empty()) {
+      const auto batch = elements.first(std::min(Evaluator::kBatch, std::ssize(elements)));
+      const std::vector<Estimate> wanted = evaluator.compute(id, batch);
+      for (std::size_t i = 0; i < batch.size(); ++i) compare(id, batch[i], wanted[i], evaluator);
+      elements = elements.subspan(batch.size());
     }
+  }
+
+  void compare(BufferId id, std::int64_t element, Estimate wanted, Evaluator& evaluator) {
+    const HostTensor& tensor = observed_.at(id);
+    const Estimate got = readElement(tensor, element);
+    if (!isExact(tensor.type, wanted)) {
+      // Bounds on colliding values would also allow all that lies between them.
+      const std::vector<Estimate> rivals = evaluator.rivalsFor(id, element);
+      const auto shareFor = [&](const Estimate& x) { return judge(tensor.type, got, x).share; };
+      if (!rivals.empty()) wanted = std::ranges::min(rivals, {}, shareFor);
+    }
+    const Verdict verdict = judge(tensor.type, got, wanted);
+    ++report_.checked;
+    report_.worstShare = std::max(report_.worstShare, verdict.share);
+    if (!verdict.isBounded) ++report_.unbounded;
+    if (!verdict.isAllowed) record(id, tensor, element, wanted);
+  }
+
+  void record(BufferId id, const HostTensor& tensor, std::int64_t element, const Estimate& wanted) {
+    ++report_.wrong;
+    if (report_.mismatch && (id != wrongBuffer_ || element > wrongElement_)) return;
+    report_.mismatch = mismatchAt(module_.buffers[id], tensor, element, wanted);
+    wrongBuffer_ = id;
+    wrongElement_ = element;
   }
 
   const Module& module_;
-  const Module& fused_;
-  const SizeValues& sizes_;
-  std::span<const HostTensor> inputs_;
+  const Kernels& kernels_;
   const Observed& observed_;
+  const Fetched& fetched_;
   std::uint64_t seed_;
   std::int64_t budget_;
   std::int64_t buffersLeft_;
+
+  Unrolled call_;
+  std::vector<bool> isStored_;  ///< For each buffer, whether the call was followed that far.
+  std::map<BufferId, std::size_t> timesFetched_;
 
   CheckReport report_;
   BufferId wrongBuffer_ = 0;
@@ -205,10 +274,14 @@ class Checker {
 
 CheckReport check(const Module& module, const Module& fused, const SizeValues& sizes,
                   std::span<const HostTensor> inputs, const Observed& observed,
-                  const CheckOptions& options) {
+                  const CheckOptions& options, const Fetched& fetched) {
   checkArguments(module, sizes, inputs);
   ensure(fused.buffers.size() >= module.buffers.size(), "fusion has dropped buffers");
-  return Checker(module, fused, sizes, inputs, observed, options).run();
+  for (const BufferId output : module.outputs) {
+    ensure(observed.contains(output), "{} was not observed", module.buffers[output].name);
+  }
+  const Kernels kernels(fused, inputs, observed);
+  return Checker(module, kernels, observed, fetched, options).run(sizes);
 }
 
 std::string toString(const Mismatch& mismatch) {
@@ -227,6 +300,10 @@ std::string toString(const CheckReport& report) {
   if (!report.passed()) return fmt::format("failed: {} wrong in {}", report.wrong, extent);
   const std::string unbounded =
       report.unbounded == 0 ? "" : fmt::format(", {} without a bound", report.unbounded);
+  if (!report.obstacle.empty()) {
+    return fmt::format("incomplete, since {}: none wrong in {} of {} elements{}", report.obstacle,
+                       report.checked, report.elements, unbounded);
+  }
   return fmt::format("passed: {}{}, worst error {:.0f}% of its bound", extent, unbounded,
                      100 * report.worstShare);
 }

@@ -12,8 +12,12 @@
 
 namespace gpucg::eval {
 
-/// What a device stored: every output, and any of the temporaries. More make the check tighter.
+/// What a device stored: every output and mutation's value, and any of the temporaries outside
+/// inner blocks. More make the check tighter.
 using Observed = std::map<BufferId, HostTensor>;
+
+/// What the host read from each fetch's source, in order, as a symbol holds it.
+using Fetched = std::map<BufferId, std::vector<std::int64_t>>;
 
 struct CheckOptions {
   std::uint64_t seed = 0;  ///< Picks the sample.
@@ -42,6 +46,7 @@ struct CheckReport {
   /// The largest error as a share of its bound. Over 1 is a failure, and it may be infinite.
   double worstShare = 0;
   std::optional<Mismatch> mismatch;  ///< The first, in the earliest buffer that has any.
+  std::string obstacle;  ///< Why some buffers could not be checked at all, if there are any.
 
   bool passed() const { return wrong == 0; }
   bool sampled() const { return checked < elements; }
@@ -49,10 +54,11 @@ struct CheckReport {
 
 /// Compares each observed buffer with what the unfused `module` makes of the buffers that its
 /// kernel reads. `fused` has a nest for each kernel, and is asked only which buffers each loads and
-/// stores. docs/checking.md has the rule. It throws what `evaluate` throws.
+/// stores. With `fetched`, it follows the device through branches that are in doubt.
+/// docs/checking.md has the rule. It throws what `evaluate` throws.
 CheckReport check(const loop::Module& module, const loop::Module& fused, const SizeValues& sizes,
                   std::span<const HostTensor> inputs, const Observed& observed,
-                  const CheckOptions& options = {});
+                  const CheckOptions& options = {}, const Fetched& fetched = {});
 
 /// Such as `y[3, 7] is 1.5, but should be 1.25 (allowed: 1.2421875 to 1.2578125)`.
 std::string toString(const Mismatch& mismatch);

@@ -1,36 +1,34 @@
 #include "ir/eval/evaluate.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "ir/eval/evaluator.h"
+#include "ir/eval/host.h"
 #include "ir/eval/shapes.h"
+#include "ir/eval/unroll.h"
+#include "ir/ranges.h"
 
 namespace gpucg::eval {
 namespace {
 
-/// The outputs, and the tensors whose checks must run even where no output needs them.
-std::vector<BufferId> targetsOf(const loop::Module& module) {
-  std::vector<BufferId> targets;
-  for (const loop::Nest& nest : module.nests) {
-    const BufferId id = nest.stores.front().buffer;
-    if (module.buffers[id].role == BufferRole::Output ||
-        std::ranges::count(nest.nodes, loop::NodeKind::Check, &loop::Node::kind) > 0) {
-      targets.push_back(id);
-    }
-  }
-  return targets;
-}
-
-void fill(HostTensor& tensor, BufferId target, Evaluator& evaluator) {
-  const std::int64_t count = countOf(tensor.sizes);
-  for (std::int64_t first = 0; first < count; first += Evaluator::kBatch) {
+/// Hands `take` each batch of the buffer's elements, and at least one.
+template <class Take>
+void computeAll(const Unrolled& call, BufferId target, Evaluator& evaluator, const Take& take) {
+  const std::int64_t count = countOf(shapeOf(call.module.buffers[target].sizes, call.sizes));
+  for (std::int64_t first = 0; first == 0 || first < count; first += Evaluator::kBatch) {
     std::vector<std::int64_t> elements(std::min(Evaluator::kBatch, count - first));
     std::iota(elements.begin(), elements.end(), first);
-    const std::vector<Estimate> results = evaluator.compute(target, elements);
-    for (std::size_t i = 0; i < elements.size(); ++i) writeElement(tensor, elements[i], results[i]);
+    take(first, evaluator.compute(target, elements));
   }
+}
+
+HostTensor tensorOf(const Unrolled& call, BufferId target, Evaluator& evaluator) {
+  HostTensor tensor = tensorFor(call.module.buffers[target], call.sizes);
+  computeAll(call, target, evaluator, [&](std::int64_t first, const std::vector<Estimate>& batch) {
+    for (const Estimate& value : batch) writeElement(tensor, first++, value);
+  });
+  return tensor;
 }
 
 }  // namespace
@@ -38,19 +36,21 @@ void fill(HostTensor& tensor, BufferId target, Evaluator& evaluator) {
 std::vector<HostTensor> evaluate(const loop::Module& module, const SizeValues& sizes,
                                  std::span<const HostTensor> inputs) {
   checkArguments(module, sizes, inputs);
-  std::vector<Given> given(module.buffers.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) given[i].tensor = &inputs[i];
-  const std::vector<BufferId> targets = targetsOf(module);
-  Evaluator evaluator(module, sizes, given, targets, Doubt::Fails);
+  const std::vector<Given> given = mapped(inputs, [](const HostTensor& x) { return Given{&x}; });
+  const auto fetchReference = [&](const loop::Fetch& fetch, const auto& compute) {
+    return symbolFor(module.buffers[fetch.source].type, compute()).value;
+  };
+  const Unrolled call = unroll(module, sizes, {.fetcher = fetchReference, .given = given});
+  Evaluator evaluator(call.module, call.sizes, given, Doubt::Fails);
 
-  std::map<BufferId, HostTensor> computed;
-  for (const BufferId target : targets) {
-    fill(computed[target] = tensorFor(module.buffers[target], sizes), target, evaluator);
+  std::vector<BufferId> results = module.outputs;
+  extend(results, mapped(module.mutations, &loop::Mutation::value));
+  // Checks must run in order, and even where no result needs them.
+  for (const loop::Nest& nest : call.module.nests) {
+    if (std::ranges::count(nest.nodes, loop::NodeKind::Check, &loop::Node::kind) == 0) continue;
+    computeAll(call, nest.stores.front().buffer, evaluator, [](const auto&...) {});
   }
-  std::vector<HostTensor> outputs;
-  outputs.reserve(module.outputs.size());
-  for (const BufferId output : module.outputs) outputs.push_back(std::move(computed.at(output)));
-  return outputs;
+  return mapped(results, [&](BufferId id) { return tensorOf(call, id, evaluator); });
 }
 
 }  // namespace gpucg::eval

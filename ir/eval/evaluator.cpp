@@ -8,6 +8,8 @@
 #include "ir/eval/contraction.h"
 #include "ir/eval/reduction.h"
 #include "ir/eval/rounding.h"
+#include "ir/eval/rows.h"
+#include "ir/eval/update.h"
 
 namespace gpucg::eval {
 namespace {
@@ -97,6 +99,17 @@ class ElementRun {
   Attempt& attempt_;
 };
 
+std::vector<Estimate> tryToCompute(Source& source, std::span<const std::int64_t> elements,
+                                   Attempt& attempt) {
+  if (!source.plan) internalError("{} is given", attempt.module.buffers[source.buffer].name);
+  const Plan& plan = *source.plan;
+  // An update runs its checks even if the buffer has no elements.
+  if (plan.update) return computeUpdated(source, plan, elements, attempt);
+  if (elements.empty()) return {};
+  if (plan.along) return computeInRows(source, plan, elements, attempt);
+  return ElementRun(plan, attempt).run(elements);
+}
+
 struct Request {
   Source* source;
   std::vector<std::int64_t> elements;
@@ -121,42 +134,45 @@ void pushRequests(std::vector<std::pair<Source*, std::int64_t>>& missing,
 
 }  // namespace
 
-Evaluator::Evaluator(const loop::Module& module, const SizeValues& sizes,
-                     std::span<const Given> given, std::span<const BufferId> targets, Doubt doubt)
-    : module_(module), doubt_(doubt) {
-  std::vector<bool> isComputed(module.buffers.size());
-  const auto addSource = [&](BufferId id, bool isTarget) {
-    const auto [entry, isNew] = sources_.try_emplace(id);
-    if (!isNew) return;
-    entry->second.buffer = &module.buffers[id];
-    entry->second.shape = shapeOf(module.buffers[id].sizes, sizes);
-    entry->second.tensor = given[id].tensor;
-    isComputed[id] = isTarget || given[id].tensor == nullptr || given[id].mayBeRecomputed;
+bool Evaluator::addSource(BufferId buffer) {
+  const auto [entry, isNew] = sources_.try_emplace(buffer);
+  if (!isNew) return false;
+  const Given given = buffer < std::ssize(given_) ? given_[buffer] : Given();
+  entry->second = {.buffer = buffer,
+                   .type = module_.buffers[buffer].type,
+                   .shape = shapeOf(module_.buffers[buffer].sizes, sizes_),
+                   .tensor = given.tensor};
+  return given.tensor == nullptr || given.mayBeRecomputed;
+}
+
+Source& Evaluator::sourceOf(BufferId buffer) {
+  for (std::size_t i = nestOf_.size(); i < module_.nests.size(); ++i) {
+    nestOf_[module_.nests[i].stores.front().buffer] = i;
+  }
+  std::vector<std::size_t> unplanned;
+  const auto need = [&](BufferId id) {
+    if (!addSource(id)) return;
+    ensure(nestOf_.contains(id), "no nest stores {}", module_.buffers[id].name);
+    unplanned.push_back(nestOf_.at(id));
   };
-  for (const BufferId target : targets) addSource(target, true);
-  for (std::size_t i = module.nests.size(); i-- > 0;) {
-    const loop::Nest& nest = module.nests[i];
-    if (!isComputed[nest.stores.front().buffer]) continue;
+  need(buffer);
+  for (std::size_t visited = 0; visited < unplanned.size();) {
+    const loop::Nest& nest = module_.nests[unplanned[visited++]];
+    if (nest.update) need(nest.update->base);
     for (const loop::Node& node : nest.nodes) {
-      if (node.kind == loop::NodeKind::Load) addSource(node.buffer, false);
+      if (node.kind == loop::NodeKind::Load) need(node.buffer);
     }
   }
-  for (const loop::Nest& nest : module.nests) {
-    const BufferId id = nest.stores.front().buffer;
-    if (!isComputed[id]) continue;
-    Source& source = sources_.at(id);
-    source.plan = makePlan(nest, sizes, sources_);
-    ensure(source.plan->shape == source.shape, "the nest of {} does not have its shape",
-           source.buffer->name);
+  std::ranges::sort(unplanned);
+  for (const std::size_t i : unplanned) {
+    const loop::Nest& nest = module_.nests[i];
+    sources_.at(nest.stores.front().buffer).plan = makePlan(nest, sizes_, sources_);
   }
-  for (const auto& [id, source] : sources_) {
-    ensure(source.plan || source.tensor != nullptr, "no nest stores {}", source.buffer->name);
-  }
+  return sources_.at(buffer);
 }
 
 std::vector<Estimate> Evaluator::compute(BufferId target, std::span<const std::int64_t> elements) {
-  if (elements.empty()) return {};
-  std::vector<Request> stack = {{&sources_.at(target), {elements.begin(), elements.end()}}};
+  std::vector<Request> stack = {{&sourceOf(target), {elements.begin(), elements.end()}}};
   while (true) {
     auto& [source, wanted] = stack.back();
     auto& remembered = source->remembered;
@@ -164,9 +180,9 @@ std::vector<Estimate> Evaluator::compute(BufferId target, std::span<const std::i
     if (!isTarget) std::erase_if(wanted, [&](std::int64_t e) { return remembered.contains(e); });
 
     Attempt attempt = {.module = module_, .doubt = doubt_};
-    std::vector<Estimate> results;
-    if (!wanted.empty()) results = ElementRun(*source->plan, attempt).run(wanted);
+    std::vector<Estimate> results = tryToCompute(*source, wanted, attempt);
     work_ += attempt.work;
+    if (work_ > mostWork_) throw OutOfWork();
     if (!attempt.missing.empty()) {
       pushRequests(attempt.missing, stack);
     } else if (isTarget) {
@@ -176,6 +192,36 @@ std::vector<Estimate> Evaluator::compute(BufferId target, std::span<const std::i
       stack.pop_back();
     }
   }
+}
+
+Estimate Evaluator::read(BufferId buffer, std::int64_t element) {
+  const HostTensor* tensor = sourceOf(buffer).tensor;
+  return tensor != nullptr ? readElement(*tensor, element) : compute(buffer, {&element, 1}).front();
+}
+
+std::vector<Estimate> Evaluator::rivalsFor(BufferId target, std::int64_t element) {
+  const Source& source = sources_.at(target);
+  if (!source.plan || !source.writes) return {};
+  Attempt attempt = {.module = module_, .doubt = doubt_};
+  return eval::rivalsFor(source, *source.plan, element, attempt);
+}
+
+std::vector<std::int64_t> Evaluator::writtenIn(BufferId target, std::int64_t count) const {
+  std::vector<std::int64_t> elements;
+  for (const Source* source = &sources_.at(target);
+       source->writes && source->plan && source->plan->update;
+       source = source->plan->update->base) {
+    const std::vector<Write>& writes = source->writes->writes;
+    const std::int64_t taken = std::min(count, std::ssize(writes));
+    for (std::int64_t i = 0; i < taken; ++i) {
+      const std::int64_t place =
+          i * (std::ssize(writes) - 1) / std::max<std::int64_t>(taken - 1, 1);
+      elements.push_back(writes[place].element);
+    }
+  }
+  std::ranges::sort(elements);
+  elements.erase(std::ranges::unique(elements).begin(), elements.end());
+  return elements;
 }
 
 }  // namespace gpucg::eval

@@ -4,6 +4,7 @@
 
 #include "ir/error.h"
 #include "ir/eval/operation.h"
+#include "ir/eval/philox.h"
 
 namespace gpucg::eval {
 namespace {
@@ -37,6 +38,12 @@ Wide divide(Scalar op, Wide a, Wide b) {
 Wide shift(Scalar op, Type type, Wide a, Wide count) {
   if (count < 0 || count / 8 >= byteSize(type)) return op == Scalar::Shr && a < 0 ? -1 : 0;
   return op == Scalar::Shl ? a << count : a >> count;
+}
+
+std::uint64_t philoxOf(std::uint64_t key, std::uint64_t counter) {
+  const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
+  const PhiloxWords words = philox({low(key), low(key >> 32)}, {low(counter), low(counter >> 32)});
+  return std::uint64_t{words[1]} << 32 | words[0];
 }
 
 Wide unwrapped(Scalar op, Type type, Wide a, Wide b) {
@@ -81,6 +88,8 @@ Wide unwrapped(Scalar op, Type type, Wide a, Wide b) {
     case Scalar::Shl:
     case Scalar::Shr:
       return shift(op, type, a, b);
+    case Scalar::Philox:
+      return philoxOf(static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b));
     default:
       internalError("the evaluator has no integer {}", infoOf(op).name);
   }
@@ -139,6 +148,7 @@ std::optional<Range> rangeOf(Scalar op, Type type, const IntegerEstimate& a,
     case Scalar::Or:
     case Scalar::Xor:
     case Scalar::Pow:
+    case Scalar::Philox:
       return std::nullopt;
     default:
       return overCorners(op, type, a, b);

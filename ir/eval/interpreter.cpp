@@ -38,6 +38,12 @@ Estimate indexValue(const Step& step, const Estimate* registers) {
                                           : IntegerEstimate::anything(step.node->type, value);
 }
 
+/// A reader may have loaded a given element rather than computed it.
+Estimate asSeen(const Source& source, std::int64_t element, const Estimate& computed) {
+  if (source.tensor == nullptr) return computed;
+  return either(source.type, readElement(*source.tensor, element), computed);
+}
+
 }  // namespace
 
 Interpreter::Interpreter(const Plan& plan, Attempt& attempt)
@@ -127,7 +133,7 @@ Estimate Interpreter::load(const Plan& plan, const Step& step, Estimate* registe
     if (subscript < 0 || subscript >= source.shape[i]) {
       if (!isExact || !guard.isExact()) return anything(type);
       internalError("subscript {} of {} is {}, but its size is {} and nothing checks it", i,
-                    source.buffer->name, subscript, source.shape[i]);
+                    attempt_.module.buffers[source.buffer].name, subscript, source.shape[i]);
     }
     element = element * source.shape[i] + subscript;
     if (step.recomputes) nested[source.plan->firstAxis() + i].integer.value = subscript;
@@ -139,19 +145,23 @@ Estimate Interpreter::load(const Plan& plan, const Step& step, Estimate* registe
 Estimate Interpreter::fetch(const Step& step, std::int64_t element, Estimate* registers) {
   Source& source = *step.source;
   if (!source.plan) return readElement(*source.tensor, element);
-  Estimate computed;
   if (step.recomputes) {
     runSteps(*source.plan, source.plan->result, registers);
-    computed = registers[source.plan->stored];
-  } else if (const auto found = source.remembered.find(element); found != source.remembered.end()) {
-    computed = found->second;
-  } else {
-    const std::pair wanted(&source, element);
-    if (missing_.empty() || missing_.back() != wanted) missing_.push_back(wanted);
-    missed_ = true;
+    return missed_ ? Estimate() : asSeen(source, element, registers[source.plan->stored]);
   }
-  if (missed_ || source.tensor == nullptr) return computed;
-  return either(step.node->type, readElement(*source.tensor, element), computed);
+  const std::optional<Estimate> found = lookUp(source, element);
+  missed_ = missed_ || !found;
+  return found.value_or(Estimate());
+}
+
+std::optional<Estimate> Interpreter::lookUp(Source& source, std::int64_t element) {
+  if (!source.plan) return readElement(*source.tensor, element);
+  if (const auto found = source.remembered.find(element); found != source.remembered.end()) {
+    return asSeen(source, element, found->second);
+  }
+  const std::pair wanted(&source, element);
+  if (missing_.empty() || missing_.back() != wanted) missing_.push_back(wanted);
+  return std::nullopt;
 }
 
 }  // namespace gpucg::eval

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -41,6 +42,11 @@ class Interpreter {
   void scout(const Slice& slice);
   Estimate& operator[](int node) { return registers_[node]; }
 
+  /// An element that is given or remembered. Otherwise it is listed as missing.
+  std::optional<Estimate> lookUp(Source& source, std::int64_t element);
+
+  /// Counts work that was done outside the slices.
+  void charge(std::int64_t steps) { work_ += steps; }
   /// Tells the attempt what was done and what was missing.
   void report();
 

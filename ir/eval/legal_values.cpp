@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
+#include "ir/eval/host.h"
 #include "ir/eval/operation.h"
-#include "ir/eval/shapes.h"
+#include "ir/loop/steps.h"
+#include "ir/ranges.h"
 
 namespace gpucg::eval {
 namespace {
@@ -44,7 +47,8 @@ struct Outcome {
 class RangeRun {
  public:
   RangeRun(const loop::Module& module, const SizeValues& sizes, BufferId input, ValueRange range)
-      : module_(module), sizes_(sizes) {
+      : module_(module) {
+    for (const auto& [name, value] : sizes) symbols_[name].range = IntegerEstimate::exactly(value);
     for (const Buffer& buffer : module.buffers) {
       Summary summary = {.range = anything(buffer.type),
                          .usesInput = std::ssize(buffers_) == input};
@@ -58,16 +62,80 @@ class RangeRun {
   }
 
   Outcome run() && {
-    for (const Nest& nest : module_.nests) {
-      nest_ = &nest;
-      nodes_.clear();
-      for (const Node& node : nest.nodes) nodes_.push_back(summarise(node));
-      for (const loop::Store& store : nest.stores) buffers_[store.buffer] = nodes_[store.value];
-    }
+    visit(static_cast<const loop::Block&>(module_));
     return std::move(outcome_);
   }
 
  private:
+  void visit(const loop::Block& block) {
+    visit(static_cast<const loop::Preamble&>(block));
+    loop::forEachStep(block, [this](const auto& step) { this->visit(step); });
+  }
+
+  void visit(const loop::Preamble& preamble) {
+    for (const Formula& formula : preamble.formulas) {
+      Summary summary;
+      for (const Index& operand : formula.operands) summary.dependOn(summarise(operand));
+      const auto range = [&](const Index& operand) { return rangeOf(operand); };
+      summary.range = applyFormula(formula, mapped(formula.operands, range));
+      symbols_[formula.symbol] = summary;
+    }
+    for (const Requirement& requirement : preamble.requirements) {
+      Summary any = {.range = IntegerEstimate::exactly(0)};
+      for (const Condition& condition : requirement.anyOf) {
+        const Summary next = summarise(condition);
+        any.dependOn(next);
+        any.range = applyToIntegers(Scalar::Or, Type::Bool, any.range.integer, next.range.integer);
+      }
+      addCheck(any);
+    }
+  }
+
+  void visit(const Nest& nest) {
+    nest_ = &nest;
+    nodes_.clear();
+    for (const Node& node : nest.nodes) nodes_.push_back(summarise(node));
+    for (const loop::Store& store : nest.stores) buffers_[store.buffer] = nodes_[store.value];
+    if (!nest.update) return;
+    const loop::Store& store = nest.stores.front();
+    noteSubscripts(store.buffer, store.subscripts);
+    include(store.buffer, buffers_[nest.update->base]);
+    if (nest.update->combines)
+      buffers_[store.buffer].range = anything(nest.nodes[store.value].type);
+  }
+
+  void visit(const loop::Fetch& fetch) {
+    Summary& symbol = symbols_[fetch.symbol] = buffers_[fetch.source];
+    symbol.range = symbolFor(module_.buffers[fetch.source].type, symbol.range);
+    symbol.origin = Summary::kSeveralLoads;
+    visit(fetch.then);
+  }
+
+  void visit(const loop::Branch& branch) {
+    for (const loop::Branch::Side& side : branch.sides) visit(side.block);
+    for (const auto& [to, from] : branch.sides[0].results) buffers_[to] = buffers_[from];
+    for (const auto& [to, from] : branch.sides[1].results) include(to, buffers_[from]);
+  }
+
+  /// Only the first round is followed.
+  void visit(const loop::Repeat& repeat) {
+    for (const auto& [to, from] : repeat.initial) buffers_[to] = buffers_[from];
+    symbols_[repeat.counter].range = IntegerEstimate::exactly(0);
+    visit(repeat.test);
+    visit(repeat.body);
+    for (const auto& [to, from] : repeat.next) include(to, buffers_[from]);
+  }
+
+  void include(BufferId id, const Summary& other) {
+    buffers_[id].range = either(module_.buffers[id].type, buffers_[id].range, other.range);
+    buffers_[id].dependOn(other);
+  }
+
+  /// The last value of an axis, or 0 if it has none.
+  std::int64_t lastOf(const Index& extent) const {
+    return std::max<std::int64_t>(rangeOf(extent).high, 1) - 1;
+  }
+
   static IntegerEstimate inIndices(Scalar op, const IntegerEstimate& a, const IntegerEstimate& b) {
     return applyToIntegers(op, Type::I64, a, b);
   }
@@ -75,13 +143,14 @@ class RangeRun {
   IntegerEstimate rangeOf(const Atom& atom) const {
     switch (atom.kind()) {
       case AtomKind::Size:
-        return IntegerEstimate::exactly(gpucg::evaluate(Index(atom), sizes_));
+        ensure(symbols_.contains(atom.name()), "'{}' has no value", atom.name());
+        return symbols_.at(atom.name()).range.integer;
       case AtomKind::Variable: {
         auto axis = std::ranges::find(nest_->axes, atom.name(), &loop::Axis::name);
         if (axis == nest_->axes.end()) {
           axis = std::ranges::find(nest_->reduced, atom.name(), &loop::Axis::name);
         }
-        return {0, 0, std::max<std::int64_t>(gpucg::evaluate(axis->extent, sizes_), 1) - 1};
+        return {0, 0, lastOf(axis->extent)};
       }
       case AtomKind::Loaded:
         return nodes_[atom.node()].range.integer;
@@ -110,6 +179,7 @@ class RangeRun {
     Summary summary = {.range = rangeOf(index)};
     forEachAtom(index, [&](const Atom& atom) {
       if (atom.kind() == AtomKind::Loaded) summary.dependOn(nodes_[atom.node()]);
+      if (atom.kind() == AtomKind::Size) summary.dependOn(symbols_.at(atom.name()));
     });
     return summary;
   }
@@ -121,22 +191,24 @@ class RangeRun {
       case NodeKind::Index:
         return summarise(node.indices[0]);
       case NodeKind::Test:
-        return summariseTest(node);
+        return summarise(Condition{node.indices[0], node.relation});
       case NodeKind::Apply:
         return summariseApply(node);
       case NodeKind::Load:
         return summariseLoad(node);
       case NodeKind::Check:
         return summariseCheck(node);
+      case NodeKind::Sort:
+        return {.range = IntegerEstimate{0, 0, lastOf(loop::volumeOf(nest_->reduced))}};
       default:
         return summariseReduce(node);
     }
   }
 
-  Summary summariseTest(const Node& node) const {
-    Summary summary = summarise(node.indices[0]);
-    Scalar op = node.relation == Relation::Zero ? Scalar::Eq : Scalar::Ne;
-    if (node.relation == Relation::NonNegative) op = Scalar::Le;
+  Summary summarise(const Condition& condition) const {
+    Summary summary = summarise(condition.value);
+    Scalar op = condition.relation == Relation::Zero ? Scalar::Eq : Scalar::Ne;
+    if (condition.relation == Relation::NonNegative) op = Scalar::Le;
     summary.range = inIndices(op, IntegerEstimate::exactly(0), summary.range.integer);
     return summary;
   }
@@ -154,42 +226,50 @@ class RangeRun {
     return summary;
   }
 
-  Summary summariseLoad(const Node& node) {
-    for (std::size_t i = 0; i < node.indices.size(); ++i) {
-      if (!summarise(node.indices[i]).usesInput) continue;
-      const std::int64_t size = gpucg::evaluate(module_.buffers[node.buffer].sizes[i], sizes_);
+  void noteSubscripts(BufferId buffer, std::span<const Index> subscripts) {
+    for (std::size_t i = 0; i < subscripts.size(); ++i) {
+      if (!summarise(subscripts[i]).usesInput) continue;
+      const std::int64_t size = rangeOf(module_.buffers[buffer].sizes[i]).low;
       outcome_.largestIndexed = std::max(outcome_.largestIndexed, size);
     }
+  }
+
+  Summary summariseLoad(const Node& node) {
+    noteSubscripts(node.buffer, node.indices);
     Summary summary = buffers_[node.buffer];
     if (summary.origin != Summary::kSeveralLoads) summary.origin = static_cast<int>(nodes_.size());
     return summary;
   }
 
+  void addCheck(const Summary& condition) {
+    if (!condition.usesInput) return;
+    outcome_.passes.push_back(condition.range.integer.low == 1);
+    outcome_.mixesElements = outcome_.mixesElements || condition.origin == Summary::kSeveralLoads;
+  }
+
   /// Guards are ignored, or values that switch the check off would count as the legal ones.
   Summary summariseCheck(const Node& node) {
-    const Summary& condition = nodes_[node.operands[0]];
-    if (condition.usesInput) {
-      outcome_.passes.push_back(condition.range.integer.low == 1);
-      outcome_.mixesElements = outcome_.mixesElements || condition.origin == Summary::kSeveralLoads;
-    }
+    addCheck(nodes_[node.operands[0]]);
     return {.range = anything(Type::Bool)};
   }
 
+  /// For a scan too.
   Summary summariseReduce(const Node& node) const {
-    Summary summary = nodes_[node.operands.back()];
+    using enum loop::Reducer;
+    Summary summary = nodes_[node.reducer == Sum ? node.operands.front() : node.operands.back()];
     summary.origin = Summary::kSeveralLoads;
-    if (node.reducer == loop::Reducer::Sum && !isFloat(node.type)) {
-      const std::int64_t terms = gpucg::evaluate(loop::volumeOf(nest_->reduced), sizes_);
-      summary.range = applyToIntegers(Scalar::Mul, node.type, summary.range.integer,
-                                      IntegerEstimate::exactly(terms));
-    } else if (node.reducer == loop::Reducer::Sum || node.reducer == loop::Reducer::Prod) {
+    if (node.reducer == Sum && !isFloat(node.type)) {
+      IntegerEstimate terms = rangeOf(loop::volumeOf(nest_->reduced));
+      if (node.kind == NodeKind::Scan) terms.include(IntegerEstimate::exactly(1));
+      summary.range = applyToIntegers(Scalar::Mul, node.type, summary.range.integer, terms);
+    } else if (node.reducer == Sum || node.reducer == Prod || node.reducer == LogSumExp) {
       summary.range = anything(node.type);
     }
     return summary;
   }
 
   const loop::Module& module_;
-  const SizeValues& sizes_;
+  std::map<std::string, Summary> symbols_;
   std::vector<Summary> buffers_;
   const Nest* nest_ = nullptr;
   std::vector<Summary> nodes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/eval/rounding.h"
+#include "ir/ranges.h"
 
 namespace gpucg::eval {
 namespace {
@@ -17,6 +18,12 @@ constexpr std::int64_t kCostliestRecomputed = 64;
 /// Such a tensor, a view or a cast, is quicker to recompute than to look up.
 constexpr std::int64_t kCheap = 3;
 
+bool usesWholeRows(const Node& node) {
+  return node.kind == NodeKind::Scan || node.kind == NodeKind::Sort;
+}
+
+bool reduces(const Node& node) { return node.kind == NodeKind::Reduce || usesWholeRows(node); }
+
 class Planner {
  public:
   Planner(const Nest& nest, const SizeValues& sizes, std::unordered_map<BufferId, Source>& sources)
@@ -27,27 +34,58 @@ class Planner {
     plan_.reducedShape = shapeOf(loop::extentsOf(nest_.reduced), sizes_);
     plan_.terms = countOf(plan_.reducedShape);
     plan_.stored = nest_.stores.front().value;
-    ensureUnfused();
+    matchStore();
     plan_.steps.resize(nest_.nodes.size());
     for (NodeId id = 0; id < std::ssize(nest_.nodes); ++id) planStep(id);
-    if (plan_.reduce) findFactors();
+    if (plan_.reduce && !plan_.along) findFactors();
     for (Step& step : plan_.steps) step.recomputes = shouldRecompute(step);
 
     plan_.result = sliceOf({plan_.stored});
     if (plan_.reduce) plan_.term = sliceOf(nest_.nodes[*plan_.reduce].operands);
     for (Factor& factor : plan_.factors) factor.slice = sliceOf({factor.slice.nodes.back()});
+    if (nest_.update) planUpdate(*nest_.update);
     return std::move(plan_);
   }
 
  private:
-  void ensureUnfused() const {
+  /// Whether the store's subscripts are these axes, over the whole buffer.
+  bool storesOver(std::span<const loop::Axis> axes) const {
     const loop::Store& store = nest_.stores.front();
-    bool isPlain = nest_.stores.size() == 1 && store.subscripts.size() == nest_.axes.size() &&
-                   std::ranges::count(nest_.nodes, NodeKind::Reduce, &Node::kind) <= 1;
-    for (std::size_t i = 0; isPlain && i < nest_.axes.size(); ++i) {
-      isPlain = plan_.shape[i] <= 1 || store.subscripts[i] == nest_.axes[i].variable();
+    const Shape& shape = sources_.at(store.buffer).shape;
+    if (shape != shapeOf(loop::extentsOf(axes), sizes_)) return false;
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      if (shape[i] > 1 && store.subscripts[i] != axes[i].variable()) return false;
     }
-    ensure(isPlain, "the evaluator takes no fused nests");
+    return true;
+  }
+
+  void matchStore() {
+    const bool hasRows = std::ranges::any_of(nest_.nodes, usesWholeRows);
+    for (std::ptrdiff_t i = 0; hasRows && i <= std::ssize(nest_.axes); ++i) {
+      std::vector<loop::Axis> axes = nest_.axes;
+      axes.insert(axes.begin() + i, nest_.reduced.at(0));
+      if (storesOver(axes)) plan_.along = i;
+    }
+    const bool fits = hasRows ? plan_.along.has_value() : nest_.update || storesOver(nest_.axes);
+    ensure(fits && nest_.stores.size() == 1 && std::ranges::count_if(nest_.nodes, reduces) <= 1,
+           "the evaluator takes only nests as lowering makes them");
+  }
+
+  void planUpdate(const loop::Update& update) {
+    UpdatePlan& plan = plan_.update.emplace(UpdatePlan{
+        .base = &sources_.at(update.base), .guard = update.guard, .combines = update.combines});
+    for (const Index& subscript : nest_.stores.front().subscripts) {
+      plan.subscripts.emplace_back(subscript, sizes_, [&](const Atom& leaf) {
+        if (leaf.kind() == AtomKind::Loaded) addOnce(plan.loaded, leaf.node());
+        return registerOf(leaf);
+      });
+    }
+    std::vector<NodeId> roots = plan.loaded;
+    if (update.guard) roots.push_back(*update.guard);
+    for (NodeId id = 0; id < std::ssize(nest_.nodes); ++id) {
+      if (nest_.nodes[id].kind == NodeKind::Check) roots.push_back(id);
+    }
+    plan.place = sliceOf(roots);
   }
 
   int registerOf(const Atom& leaf) const {
@@ -76,8 +114,8 @@ class Planner {
       });
     }
     step.dependsOnData = std::ranges::any_of(loop::usesOf(node), [&](NodeId use) {
-      const NodeKind kind = nest_.nodes[use].kind;
-      return plan_.steps[use].dependsOnData || kind == NodeKind::Load || kind == NodeKind::Reduce;
+      const Node& used = nest_.nodes[use];
+      return plan_.steps[use].dependsOnData || used.kind == NodeKind::Load || reduces(used);
     });
     if (node.kind == NodeKind::Constant) {
       step.constant = exactly(node.constant);
@@ -85,7 +123,7 @@ class Planner {
     }
     if (node.kind == NodeKind::Apply) step.operation = operationOf(nest_, node);
     if (node.kind == NodeKind::Load) step.source = &sources_.at(node.buffer);
-    if (node.kind == NodeKind::Reduce) plan_.reduce = id;
+    if (reduces(node)) plan_.reduce = id;
   }
 
   bool applies(NodeId id, Scalar op) const {
@@ -138,7 +176,8 @@ class Planner {
   bool shouldRecompute(const Step& step) const {
     if (step.source == nullptr || !step.source->plan) return false;
     const Plan& producer = *step.source->plan;
-    if (producer.reduce || producer.result.cost > kCostliestRecomputed) return false;
+    if (producer.reduce || producer.update) return false;
+    if (producer.result.cost > kCostliestRecomputed) return false;
     const double reads =
         static_cast<double>(countOf(plan_.shape)) * static_cast<double>(plan_.terms);
     const bool isReadOnce = reads <= static_cast<double>(countOf(producer.shape));

@@ -43,6 +43,15 @@ struct Factor {
   std::vector<bool> usesAxis;
 };
 
+struct UpdatePlan {
+  Source* base = nullptr;
+  std::optional<int> guard;
+  std::optional<loop::Reducer> combines;
+  std::vector<FlatIndex> subscripts;
+  std::vector<int> loaded;  ///< The nodes whose values are in the subscripts, once each.
+  Slice place;              ///< Those nodes, the guard and the checks.
+};
+
 /// A nest at known sizes. Its registers are its nodes, then its axes, then its reduced axes.
 struct Plan {
   Shape shape;
@@ -50,29 +59,47 @@ struct Plan {
   std::int64_t terms = 0;  ///< Of the reduction.
   std::vector<Step> steps;
 
-  std::optional<int> reduce;
-  Slice term;  ///< The operands of `reduce`.
+  std::optional<int> reduce;         ///< The `Reduce`, `Scan` or `Sort`.
+  std::optional<std::size_t> along;  ///< The buffer's dimension that is scanned or sorted.
+  Slice term;                        ///< The operands of `reduce`.
   bool sumsProducts = false;
   /// Set if each of the two factors serves several elements, as in a matrix product.
   std::vector<Factor> factors;
   Slice result;  ///< From the loads and `reduce` to the stored value.
   int stored = 0;
+  std::optional<UpdatePlan> update;
 
   std::size_t firstAxis() const { return steps.size(); }
   std::size_t firstReduced() const { return firstAxis() + shape.size(); }
   std::size_t registers() const { return firstReduced() + reducedShape.size(); }
 };
 
+/// A point of an update, and an element that it may write.
+struct Write {
+  std::int64_t element = 0;
+  std::int64_t point = 0;
+  bool isSure = true;
+  bool isInReference = true;
+};
+
+struct Writes {
+  std::vector<Write> writes;  ///< In order.
+  bool isScattered = false;   ///< Whether some point may write anywhere.
+};
+
 /// Where a buffer's elements come from: a tensor, a plan, or either of the two.
 struct Source {
-  const Buffer* buffer = nullptr;
+  BufferId buffer = 0;
+  Type type = Type::F32;
   Shape shape;
   const HostTensor* tensor = nullptr;
   std::optional<Plan> plan;
   std::unordered_map<std::int64_t, Estimate> remembered;
+  std::unordered_map<std::int64_t, std::vector<Estimate>> rows;  ///< Of a scan or a sort.
+  std::optional<Writes> writes;                                  ///< Of an update.
 };
 
-/// `sources` must have every buffer that the nest loads.
+/// `sources` must have every buffer that the nest reads or stores.
 Plan makePlan(const loop::Nest& nest, const SizeValues& sizes,
               std::unordered_map<BufferId, Source>& sources);
 

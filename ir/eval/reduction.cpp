@@ -13,6 +13,12 @@ constexpr std::int64_t kGreatest = std::numeric_limits<std::int64_t>::max();
 /// Roundings that a sum may have beyond one for each term, as when it joins or rescales its parts.
 constexpr double kSpareRoundings = 8;
 
+/// The absolute error of `max(a, b) + log1p(exp(-abs(a - b)))`, in epsilons, but for its addition.
+constexpr double kLogAddError = 12;
+
+/// Beyond this many, neighbouring contenders are joined, so that a scan takes linear time.
+constexpr std::size_t kMostContenders = 64;
+
 RealEstimate inDoubles(Scalar op, const RealEstimate& a, const RealEstimate& b) {
   return applyToReals(op, Type::F64, false, a, b, b);
 }
@@ -32,21 +38,36 @@ Scalar scalarOf(Reducer reducer) {
   }
 }
 
-Estimate identityOf(Reducer reducer, Type type) {
-  const bool isMax = reducer == Reducer::Max;
-  if (isFloat(type)) return RealEstimate::exactly(isMax ? -kInfinity : kInfinity);
-  if (isMax || reducer == Reducer::Min) {
-    const auto all = IntegerEstimate::anything(type, 0);
-    return IntegerEstimate::exactly(isMax ? all.low : all.high);
-  }
-  return IntegerEstimate::exactly(reducer == Reducer::Prod || reducer == Reducer::All ? 1 : 0);
+/// Neither is NaN.
+double logAddExp(double a, double b) {
+  const auto [low, high] = std::minmax(a, b);
+  return std::isinf(high) ? high : high + std::log1p(std::exp(low - high));
 }
 
 /// NaN outranks every number, and both zeros rank alike.
-std::int64_t rankOf(double x) {
+std::int64_t rankOfReal(double x) {
   if (std::isnan(x)) return kGreatest;
   const auto magnitude = std::bit_cast<std::int64_t>(std::abs(x));
   return x < 0 ? -magnitude : magnitude;
+}
+
+template <class Candidate>
+bool beats(const Candidate& a, const Candidate& b) {
+  return a.rank != b.rank ? a.rank > b.rank : a.position.value < b.position.value;
+}
+
+}  // namespace
+
+Estimate identityOf(Reducer reducer, Type type) {
+  const bool isMax = reducer == Reducer::Max;
+  if (isMax || reducer == Reducer::Min) {
+    if (isFloat(type)) return RealEstimate::exactly(isMax ? -kInfinity : kInfinity);
+    const auto all = IntegerEstimate::anything(type, 0);
+    return IntegerEstimate::exactly(isMax ? all.low : all.high);
+  }
+  const int value = reducer == Reducer::Prod || reducer == Reducer::All ? 1 : 0;
+  if (isFloat(type)) return RealEstimate::exactly(value);
+  return IntegerEstimate::exactly(value);
 }
 
 IntegerEstimate rankOf(Reducer reducer, Type type, const Estimate& x) {
@@ -57,16 +78,9 @@ IntegerEstimate rankOf(Reducer reducer, Type type, const Estimate& x) {
   }
   const RealEstimate& r = x.real;
   if (r.isOnlyNaN()) return IntegerEstimate::exactly(kGreatest);
-  return {rankOf(isMax ? r.value : -r.value), rankOf(isMax ? r.low : -r.high),
-          r.mayBeNaN ? kGreatest : rankOf(isMax ? r.high : -r.low)};
+  return {rankOfReal(isMax ? r.value : -r.value), rankOfReal(isMax ? r.low : -r.high),
+          r.mayBeNaN ? kGreatest : rankOfReal(isMax ? r.high : -r.low)};
 }
-
-template <class Candidate>
-bool beats(const Candidate& a, const Candidate& b) {
-  return a.rank != b.rank ? a.rank > b.rank : a.position.value < b.position.value;
-}
-
-}  // namespace
 
 RealEstimate estimateSum(const SumTotals& totals, std::int64_t terms, Type type, bool ofProducts) {
   const Type wide = computeType(type);
@@ -125,6 +139,31 @@ RealEstimate Reduction::Product::finish(std::int64_t terms, Type type) const {
   return bounds;
 }
 
+void Reduction::LogSum::add(const RealEstimate& term) {
+  if (result.isOnlyNaN() || term.isOnlyNaN()) {
+    result = RealEstimate::exactly(kNaN);
+    return;
+  }
+  const bool isNaN = std::isunordered(result.value, term.value);
+  result = {isNaN ? kNaN : logAddExp(result.value, term.value), logAddExp(result.low, term.low),
+            logAddExp(result.high, term.high), result.mayBeNaN || term.mayBeNaN};
+}
+
+/// An error in a part reaches the whole in proportion to the part's share of the sum. So each level
+/// of any bracketing errs as one step does, at a size of at most `|result| + log(terms)`.
+RealEstimate Reduction::LogSum::finish(std::int64_t terms, Type type) const {
+  const Type wide = computeType(type);
+  const double epsilon = formatOf(wide).epsilon * (wide == Type::F64 ? 2 : 1);
+  const double levels = static_cast<double>(terms) + kSpareRoundings;
+  const double step = isHalf(type) ? 0x1p-13 : kLogAddError * epsilon;
+  const auto slack = [&](double bound) {
+    if (std::isinf(bound)) return 0.0;
+    return levels * (step + (std::abs(bound) + std::log(levels)) * epsilon / 2);
+  };
+  return outward(wide, {result.value, result.low - slack(result.low),
+                        result.high + slack(result.high), result.mayBeNaN});
+}
+
 Reduction::Choice::Choice()
     : reference{kLeast, IntegerEstimate::exactly(kGreatest)}, floor(reference) {}
 
@@ -144,6 +183,18 @@ void Reduction::Choice::merge(const Choice& other) {
 
 void Reduction::Choice::prune() {
   std::erase_if(contenders, [&](const Candidate& next) { return beats(floor, next); });
+  if (contenders.size() > kMostContenders) {
+    const std::size_t kept = (contenders.size() + 1) / 2;
+    for (std::size_t i = 0; i < kept; ++i) {
+      Candidate joined = contenders[2 * i];
+      const Candidate& next = contenders[std::min(2 * i + 1, contenders.size() - 1)];
+      joined.rank = std::max(joined.rank, next.rank);
+      joined.position.value = std::min(joined.position.value, next.position.value);
+      joined.position.include(next.position);
+      contenders[i] = joined;
+    }
+    contenders.resize(kept);
+  }
   pruneAt = std::max(pruneAt, 2 * contenders.size());
 }
 
@@ -157,6 +208,7 @@ IntegerEstimate Reduction::Choice::finish() const {
 
 Reduction::State Reduction::startOf(Reducer reducer, Type type) {
   if (reducer == Reducer::ArgMax || reducer == Reducer::ArgMin) return Choice();
+  if (reducer == Reducer::LogSumExp) return LogSum();
   if (isFloat(type) && reducer == Reducer::Sum) return Sum();
   if (isFloat(type) && reducer == Reducer::Prod) return Product();
   const Type wide = computeType(type);
@@ -174,6 +226,8 @@ void Reduction::add(const Estimate& term, const Estimate& position) {
     fold->add(term);
   } else if (auto* product = std::get_if<Product>(&state_)) {
     product->add(term.real);
+  } else if (auto* logSum = std::get_if<LogSum>(&state_)) {
+    logSum->add(term.real);
   } else {
     std::get<Choice>(state_).add(rankOf(reducer_, type_, term), position.integer);
   }
@@ -189,6 +243,9 @@ Estimate Reduction::finish(std::int64_t terms) const {
   const Type wide = computeType(type_);
   if (const auto* product = std::get_if<Product>(&state_)) {
     return perhapsRounded(type_, product->finish(terms, wide));
+  }
+  if (const auto* logSum = std::get_if<LogSum>(&state_)) {
+    return perhapsRounded(type_, logSum->finish(terms, type_));
   }
   const Sum& sum = std::get<Sum>(state_);
   RealEstimate total = estimateSum(sum.finite, terms, wide, ofProducts_);

@@ -29,6 +29,12 @@ struct SumTotals {
 /// through tensor cores, which truncate.
 RealEstimate estimateSum(const SumTotals& totals, std::int64_t terms, Type type, bool ofProducts);
 
+/// What leaves a value of `type` as it is. It is not for the reducers that pick.
+Estimate identityOf(loop::Reducer reducer, Type type);
+
+/// An integer that orders values as `ArgMax` or `ArgMin` does: the highest is picked.
+IntegerEstimate rankOf(loop::Reducer reducer, Type type, const Estimate& x);
+
 /// A reduction in progress.
 class Reduction {
  public:
@@ -67,7 +73,14 @@ class Reduction {
     RealEstimate finish(std::int64_t terms, Type type) const;
   };
 
-  /// Ranks are integers that order values as the reducer does: the highest is picked.
+  struct LogSum {
+    RealEstimate result = RealEstimate::exactly(-kInfinity);
+
+    void add(const RealEstimate& term);
+    void merge(const LogSum& other) { add(other.result); }
+    RealEstimate finish(std::int64_t terms, Type type) const;
+  };
+
   struct Choice {
     struct Candidate {
       std::int64_t rank;
@@ -86,7 +99,7 @@ class Reduction {
     IntegerEstimate finish() const;
   };
 
-  using State = std::variant<Fold, Sum, Product, Choice>;
+  using State = std::variant<Fold, Sum, Product, LogSum, Choice>;
   static State startOf(loop::Reducer reducer, Type type);
 
   loop::Reducer reducer_;

@@ -5,27 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "ir/eval/host.h"
+
 namespace gpucg::eval {
 namespace {
 
 std::int64_t bytesOf(Type type, Shape shape) {
   shape.push_back(byteSize(type));
   return countOf(shape);
-}
-
-void checkRequirement(const Requirement& requirement, const SizeValues& sizes) {
-  SizeValues involved;
-  for (const Condition& condition : requirement.anyOf) {
-    const std::int64_t value = gpucg::evaluate(condition.value, [&](const Atom& size) {
-      return involved[size.name()] = gpucg::evaluate(Index(size), sizes);
-    });
-    if (satisfies(value, condition.relation)) return;
-  }
-  std::string values;
-  for (const auto& [name, value] : involved) {
-    values += fmt::format("{}{} = {}", values.empty() ? " (" : ", ", name, value);
-  }
-  badInput(requirement.location, "{}{}{}", requirement.message, values, values.empty() ? "" : ")");
 }
 
 }  // namespace
@@ -52,12 +39,16 @@ std::int64_t countOf(std::span<const std::int64_t> shape) {
 
 void checkArguments(const loop::Module& module, const SizeValues& sizes,
                     std::span<const HostTensor> inputs) {
-  for (const Requirement& requirement : module.requirements) checkRequirement(requirement, sizes);
+  for (const ScalarInput& scalar : module.scalars) {
+    if (!sizes.contains(scalar.symbol)) badInput(scalar.location, "{} has no value", scalar.symbol);
+  }
+  SizeValues symbols = sizes;
+  runPreamble(module, symbols);
   const auto wanted = std::ranges::count(module.buffers, BufferRole::Input, &Buffer::role);
   if (std::ssize(inputs) != wanted) {
     badInput({}, "{} takes {} inputs, but got {}", module.name, wanted, inputs.size());
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) checkFit(module.buffers[i], sizes, inputs[i]);
+  for (std::size_t i = 0; i < inputs.size(); ++i) checkFit(module.buffers[i], symbols, inputs[i]);
 }
 
 void checkFit(const Buffer& buffer, const SizeValues& sizes, const HostTensor& tensor) {

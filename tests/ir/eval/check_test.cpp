@@ -26,7 +26,9 @@ loop::Nest kernel(const std::vector<BufferId>& loads, const std::vector<BufferId
 }
 
 loop::Module fusedAs(const Sketch& s, std::vector<loop::Nest> kernels) {
-  return {.buffers = s.module.buffers, .nests = std::move(kernels)};
+  loop::Module fused = {.buffers = s.module.buffers};
+  fused.nests = std::move(kernels);
+  return fused;
 }
 
 CheckReport checkOutput(const Sketch& s, const std::vector<HostTensor>& inputs, const Values& got,
