@@ -19,6 +19,9 @@ using Range = tbb::blocked_range<std::size_t>;
 /// A longer reduction is cut into parts of this many terms, which run in parallel.
 constexpr std::int64_t kTermsPerPart = 1 << 14;
 
+/// Makes the limit on work one on memory too.
+constexpr std::int64_t kStepsPerRemembered = 64;
+
 /// Computes the elements of one plan.
 class ElementRun {
  public:
@@ -182,13 +185,14 @@ std::vector<Estimate> Evaluator::compute(BufferId target, std::span<const std::i
     Attempt attempt = {.module = module_, .doubt = doubt_};
     std::vector<Estimate> results = tryToCompute(*source, wanted, attempt);
     work_ += attempt.work;
-    if (work_ > mostWork_) throw OutOfWork();
+    if (std::max(work_, remembered_ * kStepsPerRemembered) > mostWork_) throw OutOfWork();
     if (!attempt.missing.empty()) {
       pushRequests(attempt.missing, stack);
     } else if (isTarget) {
       return results;
     } else {
       for (std::size_t i = 0; i < wanted.size(); ++i) remembered.emplace(wanted[i], results[i]);
+      remembered_ += std::ssize(wanted);
       stack.pop_back();
     }
   }

@@ -63,6 +63,7 @@ class Evaluator {
   std::unordered_map<BufferId, std::size_t> nestOf_;
   std::unordered_map<BufferId, Source> sources_;
   std::int64_t work_ = 0;
+  std::int64_t remembered_ = 0;
 };
 
 }  // namespace gpucg::eval

@@ -155,8 +155,8 @@ TEST(Evaluator, ComputesOnlyWhatASampleNeeds) {
   const auto ones = [](Body& n) { return n.number(Type::F16, 1); };
   const BufferId a = s.tensor({kRows, kTerms}, {}, ones);
   const BufferId y = s.output(s.softmax(s.matmul(a, s.tensor({kTerms, kColumns}, {}, ones))));
-  Evaluator evaluator(s.module, {}, std::vector<Given>(s.module.buffers.size()), {&y, 1},
-                      Doubt::Fails);
+  const SizeValues sizes;
+  Evaluator evaluator(s.module, sizes, {}, Doubt::Fails);
   const std::vector<std::int64_t> elements = {0, 1, kRows * kColumns - 1};
   for (const Estimate& result : evaluator.compute(y, elements)) {
     EXPECT_EQ(result.real.value, 1.0 / kColumns);

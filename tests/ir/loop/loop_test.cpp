@@ -50,17 +50,18 @@ Nest checkedGather() {
 Module example() {
   const Index rows = Index::size("R");
   const Index columns = Index::size("C");
-  return {.name = "example",
-          .buffers = {buffer("x", Type::BF16, BufferRole::Input, {rows, columns}),
-                      buffer("ids", Type::I64, BufferRole::Input, {4}),
-                      buffer("top", Type::F32, BufferRole::Temporary, {rows}),
-                      buffer("y", Type::BF16, BufferRole::Output, {columns, rows}),
-                      buffer("picked", Type::F32, BufferRole::Output, {4})},
-          .outputs = {kY, kPicked},
-          .nests = {fusedSoftmax(), checkedGather()},
-          .requirements = {{{less(0, columns)}, "an empty maximum", {}}},
-          .failures = {{"no such row", {}}},
-          .hints = {{"R", 8}}};
+  Module module = {.name = "example",
+                   .buffers = {buffer("x", Type::BF16, BufferRole::Input, {rows, columns}),
+                               buffer("ids", Type::I64, BufferRole::Input, {4}),
+                               buffer("top", Type::F32, BufferRole::Temporary, {rows}),
+                               buffer("y", Type::BF16, BufferRole::Output, {columns, rows}),
+                               buffer("picked", Type::F32, BufferRole::Output, {4})},
+                   .outputs = {kY, kPicked},
+                   .failures = {{"no such row", {}}},
+                   .hints = {{"R", 8}}};
+  module.nests = {fusedSoftmax(), checkedGather()};
+  module.requirements = {{{less(0, columns)}, "an empty maximum", {}}};
+  return module;
 }
 
 TEST(LoopPrinter, NamesSharedValuesOnce) {
