@@ -148,21 +148,13 @@ class Checker {
     }
   }
 
-  std::optional<std::int64_t> nextFetchedFrom(BufferId source) {
-    const auto values = fetched_.find(source);
-    const std::size_t next = timesFetched_[source]++;
-    if (values == fetched_.end() || next >= values->second.size()) return std::nullopt;
-    return values->second[next];
-  }
-
   std::optional<std::int64_t> valueFetched(const loop::Fetch& fetch,
                                            const std::function<Estimate()>& compute) try {
     const Buffer& source = module_.buffers[fetch.source];
-    const std::optional<std::int64_t> got = nextFetchedFrom(fetch.source);
     // An observed source is checked with its kernel.
     const auto stored = observed_.find(fetch.source);
     const Estimate wanted = stored != observed_.end() ? readElement(stored->second, 0) : compute();
-    if (got) return judgeFetched(fetch.source, *got, wanted);
+    if (fetches_ < fetched_.size()) return judgeFetched(fetch.source, fetched_[fetches_++], wanted);
     const IntegerEstimate symbol = symbolFor(source.type, wanted);
     if (symbol.isExact()) return symbol.value;
     giveUp(fmt::format("the host may have read several values from {}", source.name));
@@ -263,7 +255,7 @@ class Checker {
 
   Unrolled call_;
   std::vector<bool> isStored_;  ///< For each buffer, whether the call was followed that far.
-  std::map<BufferId, std::size_t> timesFetched_;
+  std::size_t fetches_ = 0;
 
   CheckReport report_;
   BufferId wrongBuffer_ = 0;

@@ -16,8 +16,8 @@ namespace gpucg::eval {
 /// inner blocks. More make the check tighter.
 using Observed = std::map<BufferId, HostTensor>;
 
-/// What the host read from each fetch's source, in order, as a symbol holds it.
-using Fetched = std::map<BufferId, std::vector<std::int64_t>>;
+/// What the host fetched, in order: an integer or a bool as it is, a float as the bits of an `f64`.
+using Fetched = std::vector<std::int64_t>;
 
 struct CheckOptions {
   std::uint64_t seed = 0;  ///< Picks the sample.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <utility>
 
-#include "tools/compiler/call_memory.h"
+#include "ir/ranges.h"
+#include "tools/compiler/arguments.h"
 
 namespace gpucg::tools {
 namespace {
@@ -15,6 +18,7 @@ constexpr double kSecondsForCall = 0.1;
 
 /// A launch that can be repeated.
 struct Recorded {
+  runtime::LaunchInfo info;
   runtime::LaunchRequest request;
   std::vector<std::uint64_t> arguments;
 
@@ -26,35 +30,15 @@ struct Recorded {
 };
 
 /// The launches of one call, on buffers of its own.
-using Replica = std::vector<Recorded>;
+struct Replica {
+  Arguments arguments;
+  std::vector<Recorded> launches;
 
-Replica record(runtime::Executor& executor, runtime::Device& device,
-               std::span<const runtime::TensorView> inputs, CallMemory& memory) {
-  Replica replica;
-  const auto keep = [&](const runtime::LaunchInfo&, const runtime::LaunchRequest& request) {
-    replica.push_back({request, {request.arguments.begin(), request.arguments.end()}});
-    device.launch(request);
-  };
-  executor.run(inputs, memory, {.aroundLaunch = keep});
-  return replica;
-}
-
-std::vector<Replica> replicate(runtime::Executor& executor, runtime::CudaDevice& device,
-                               std::span<const HostTensor> inputs, std::size_t count,
-                               CallMemory& memory) {
-  const std::vector<runtime::TensorView> originals = memory.upload(inputs);
-  std::vector<Replica> replicas = {record(executor, device, originals, memory)};
-  while (replicas.size() < count) {
-    std::vector<runtime::TensorView> copies = originals;
-    for (std::size_t i = 0; i < copies.size(); ++i) {
-      copies[i].address = memory.reserve(inputs[i].bytes.size());
-      device.copy(copies[i].address, originals[i].address, inputs[i].bytes.size());
-    }
-    replicas.push_back(record(executor, device, copies, memory));
+  bool launchesAs(const Replica& other) const {
+    const auto kernelOf = [](const Recorded& launch) { return launch.info.kernel; };
+    return std::ranges::equal(launches, other.launches, {}, kernelOf, kernelOf);
   }
-  executor.synchronize();
-  return replicas;
-}
+};
 
 std::size_t replicasThatFit(const runtime::Device& device, std::size_t footprint) {
   const auto memoryBytes = static_cast<std::size_t>(device.properties().memoryBytes);
@@ -62,31 +46,90 @@ std::size_t replicasThatFit(const runtime::Device& device, std::size_t footprint
   return std::clamp<std::size_t>(room / (footprint + 1), 1, kMostReplicas);
 }
 
+/// As many recordings of one call as fit.
+class Replicas {
+ public:
+  Replicas(const Compilation& compilation, runtime::Executor& executor, runtime::CudaDevice& device,
+           const SizeValues& sizes, std::span<const HostTensor> inputs)
+      : device_(&device),
+        updated_(compilation.program().updated),
+        memory_(device),
+        originals_(compilation.source, sizes) {
+    originals_.upload(inputs, memory_);
+    replicas_.push_back(record(executor, updated_));
+
+    std::vector<BufferId> all(inputs.size());
+    std::iota(all.begin(), all.end(), 0);
+    for (std::size_t left = replicasThatFit(device, memory_.bytes()) - 1; left > 0; --left) {
+      // The order of atomic additions may change a branch.
+      Replica replica = record(executor, all);
+      if (replica.launchesAs(replicas_.front())) replicas_.push_back(std::move(replica));
+    }
+    executor.synchronize();
+  }
+
+  std::vector<runtime::LaunchInfo> launched() const {
+    return mapped(replicas_.front().launches, &Recorded::info);
+  }
+
+  /// Some launches in a row, each time on the inputs as they were at first.
+  Workload workload(int first, int count) const {
+    const auto start = [this, first, count](int copy) {
+      for (int i = first; i < first + count; ++i) replicas_[copy].launches[i].start(*device_);
+    };
+    const auto reset = [this](int copy) { restore(replicas_[copy].arguments, updated_); };
+    return {static_cast<int>(replicas_.size()), count, start, reset};
+  }
+
+ private:
+  void restore(const Arguments& arguments, std::span<const BufferId> inputs) const {
+    for (const BufferId id : inputs) {
+      device_->copy(arguments.addressOf(id), originals_.addressOf(id), originals_.bytesOf(id));
+    }
+  }
+
+  Replica record(runtime::Executor& executor, std::span<const BufferId> copied) {
+    Replica replica = {originals_};
+    Arguments& arguments = replica.arguments;
+    for (const BufferId id : copied)
+      arguments.addressOf(id) = memory_.reserve(arguments.bytesOf(id));
+    restore(arguments, copied);
+    const auto keep = [&](const runtime::LaunchInfo& info, const runtime::LaunchRequest& request) {
+      replica.launches.push_back(
+          {info, request, {request.arguments.begin(), request.arguments.end()}});
+      device_->launch(request);
+    };
+    executor.start({arguments.views(), arguments.scalars()}, memory_, {.aroundLaunch = keep});
+    return replica;
+  }
+
+  runtime::CudaDevice* device_;
+  std::span<const BufferId> updated_;
+  CallMemory memory_;
+  Arguments originals_;  ///< No launch writes them.
+  std::vector<Replica> replicas_;
+};
+
 }  // namespace
 
-Benchmark benchmark(runtime::Executor& executor, runtime::CudaDevice& device, const Target& target,
-                    std::span<const HostTensor> inputs, std::size_t footprint) {
+Benchmark benchmark(const Compilation& compilation, runtime::Executor& executor,
+                    runtime::CudaDevice& device, const SizeValues& sizes,
+                    std::span<const HostTensor> inputs) {
   Stopwatch stopwatch(device);
-  Benchmark result = {.ceilings = measureCeilings(device, target, stopwatch)};
+  Benchmark result = {.ceilings = measureCeilings(device, *compilation.target, stopwatch)};
 
-  CallMemory memory(device);
-  const std::vector<Replica> replicas =
-      replicate(executor, device, inputs, replicasThatFit(device, footprint), memory);
-  const auto copies = static_cast<int>(replicas.size());
-  const auto launches = static_cast<int>(replicas.front().size());
+  const Replicas replicas(compilation, executor, device, sizes, inputs);
+  result.launched = replicas.launched();
+  const auto launches = static_cast<int>(result.launched.size());
+  if (launches == 0) badInput({}, "at these sizes there is no kernel to time");
 
-  for (int i = 0; i < launches; ++i) {
-    const auto start = [&](int copy) { replicas[copy][i].start(device); };
-    result.launches.push_back(
-        stopwatch.measure({copies, 1, start}, kSecondsForLaunches / launches));
+  // Repeating an update in place changes what later launches read, so they are timed first.
+  result.launches.resize(launches);
+  for (int i = launches; i-- > 0;) {
+    result.launches[i] = stopwatch.measure(replicas.workload(i, 1), kSecondsForLaunches / launches);
   }
-  if (launches == 1) result.call = result.launches.front();
-  if (launches > 1) {
-    const auto start = [&](int copy) {
-      for (const Recorded& launch : replicas[copy]) launch.start(device);
-    };
-    result.call = stopwatch.measure({copies, launches, start}, kSecondsForCall);
-  }
+  result.call = launches == 1 ? result.launches.front()
+                              : stopwatch.measure(replicas.workload(0, launches), kSecondsForCall);
   return result;
 }
 

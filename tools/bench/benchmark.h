@@ -7,17 +7,21 @@
 #include "runtime/executor.h"
 #include "tools/bench/ceilings.h"
 #include "tools/bench/stopwatch.h"
+#include "tools/compiler/pipeline.h"
 
 namespace gpucg::tools {
 
 struct Benchmark {
   Ceilings ceilings;
+  std::vector<runtime::LaunchInfo> launched;
   std::vector<Timing> launches;  ///< Each alone, with all its operands out of the cache.
   Timing call;  ///< All of them in order, so that only the inputs are out of the cache.
 };
 
-/// Times a call on `inputs`. `footprint` is the bytes of all its buffers.
-Benchmark benchmark(runtime::Executor& executor, runtime::CudaDevice& device, const Target& target,
-                    std::span<const HostTensor> inputs, std::size_t footprint);
+/// Times the launches that a call on `inputs` makes, without the host's waits between them. A call
+/// with none is bad input.
+Benchmark benchmark(const Compilation& compilation, runtime::Executor& executor,
+                    runtime::CudaDevice& device, const SizeValues& sizes,
+                    std::span<const HostTensor> inputs);
 
 }  // namespace gpucg::tools

@@ -47,6 +47,7 @@ Stopwatch::Stopwatch(runtime::CudaDevice& device)
 }
 
 double Stopwatch::sample(const Workload& workload, int copies) {
+  for (int copy = 0; workload.reset && copy < copies; ++copy) workload.reset(copy);
   for (int queued = 0; queued < copies * workload.launches; queued += kLaunchesPerHold) {
     device_->copy(scratch_.to, scratch_.from, scratch_.bytes);
   }

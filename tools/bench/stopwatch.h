@@ -18,6 +18,7 @@ struct Workload {
   int copies = 1;
   int launches = 1;  ///< In each copy.
   std::function<void(int copy)> start;
+  std::function<void(int copy)> reset = {};  ///< Comes before each start, and is not timed.
 };
 
 /// Times work on a GPU with events.

@@ -22,7 +22,9 @@ void addGraphOptions(CLI::App& parser, Options& options) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A[,A...]");
-  parser.add_option("--set", options.sizes, "Sizes. Default: the inputs' own, else the hints")
+  parser
+      .add_option("--set", options.sizes,
+                  "Sizes, strides and scalars. Default: the inputs' own sizes, else the hints")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("B=8[,S=100...]");

@@ -27,8 +27,8 @@ struct Rates {
 
 Rates ratesOf(const Job& job, const tools::Benchmark& benchmark) {
   Rates rates = {.call = {benchmark.call}};
-  for (std::size_t i = 0; i < job.plan.launches.size(); ++i) {
-    const runtime::LaunchInfo& launch = job.plan.launches[i];
+  for (std::size_t i = 0; i < job.launches.size(); ++i) {
+    const runtime::LaunchInfo& launch = job.launches[i];
     const Rate rate = {benchmark.launches.at(i), static_cast<double>(launch.bytes),
                        static_cast<double>(launch.flops)};
     rates.launches.push_back(rate);
@@ -62,9 +62,9 @@ std::string benchText(const Job& job, const Rates& rates, const tools::Ceilings&
 
   std::vector<Row> rows = {
       {"kernel", "us", "spread", "GB/s", "of copy", "TFLOP/s", "of mma", "tile"}};
-  for (std::size_t i = 0; i < rates.launches.size(); ++i) {
-    const program::KernelEntry& kernel = job.kernelOf(job.plan.launches[i]);
-    rows.push_back(rateRow(kernel.code.name, rates.launches[i], ceilings, kernel.tile));
+  for (const LaunchGroup& group : groupLaunches(job)) {
+    const std::string& tile = job.kernelOf(job.launches[group.front()]).tile;
+    rows.push_back(rateRow(labelOf(job, group), rates.launches[group.front()], ceilings, tile));
   }
   if (rates.launches.size() > 1) rows.push_back(rateRow("whole call", rates.call, ceilings, ""));
   return formatTable(summary, "<<") + "\n" + formatTable(rows, "<>>>>>><");
@@ -101,12 +101,12 @@ Outcome bench(const Options& options, std::string_view text) {
     throw Error(ErrorKind::Device, "bench needs a GPU: the simulator does not model time");
   }
   Job job = prepareJob(options, text, {Cuda, request.ordinal});
-  if (job.plan.launches.empty()) badInput({}, "at these sizes there is no kernel to time");
   if (!options.noCheck) callJob(job, eval::CheckOptions{options.seed, kCheckBudget});
 
   const tools::Benchmark benchmark =
-      tools::benchmark(job.executable->executor(), dynamic_cast<runtime::CudaDevice&>(*job.device),
-                       *job.placement.target, job.inputs, job.footprint);
+      tools::benchmark(*job.compilation, job.executable->executor(),
+                       dynamic_cast<runtime::CudaDevice&>(*job.device), job.sizes, job.inputs);
+  job.launches = benchmark.launched;
   const Rates rates = ratesOf(job, benchmark);
   return {options.json ? toText(benchJson(job, rates, benchmark.ceilings))
                        : benchText(job, rates, benchmark.ceilings),

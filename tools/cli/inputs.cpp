@@ -1,6 +1,7 @@
 #include "tools/cli/inputs.h"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <charconv>
 #include <filesystem>
@@ -35,6 +36,32 @@ bool isName(std::string_view text) {
 std::string listOf(std::string_view what, const auto& names) {
   if (names.empty()) return fmt::format("it has no {}", what);
   return fmt::format("its {} are {}", what, fmt::join(names, ", "));
+}
+
+template <class T>
+std::optional<T> parseNumber(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+/// What a symbol holds after `--set`. `scalar` is null for a size or a stride.
+std::int64_t parseValue(std::string_view setting, std::string_view text,
+                        const ScalarInput* scalar) {
+  if (scalar != nullptr && isFloat(scalar->type)) {
+    if (const auto real = parseNumber<double>(text)) return std::bit_cast<std::int64_t>(*real);
+    badInput({}, "--set {}: {} is a float, such as -1.5e-3 or inf", setting, scalar->symbol);
+  }
+  const std::optional<std::int64_t> value = parseNumber<std::int64_t>(text);
+  if (value && (scalar != nullptr || *value >= 0)) return *value;
+  if (scalar == nullptr) badInput({}, "--set {}: a size is an integer from 0 to 2^63 - 1", setting);
+  badInput({}, "--set {}: {} is an integer of 64 bits", setting, scalar->symbol);
+}
+
+/// What is read back after the tensor is laid out at these strides.
+HostTensor asLaidOut(const HostTensor& tensor, std::span<const std::int64_t> strides) {
+  return tools::rowMajor(tensor.type, tensor.sizes, strides, tools::layOut(tensor, strides));
 }
 
 /// The file that an `--input` names, and the input that it is for if it is a `.npy` file.
@@ -86,12 +113,8 @@ class Gatherer {
       badInput({}, "--set {}: {} has no size '{}'; {}", setting, source_->module.name, symbol,
                listOf("sizes", known));
     }
-    const std::string_view digits = trimmed(setting.substr(equals + 1));
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (error != std::errc() || end != digits.data() + digits.size() || value < 0) {
-      badInput({}, "--set {}: a size is an integer from 0 to 2^63 - 1", setting);
-    }
+    const std::int64_t value = parseValue(setting, trimmed(setting.substr(equals + 1)),
+                                          tools::scalarNamed(source_->module, symbol));
     bind(symbol, value, "--set", {});
   }
 
@@ -132,6 +155,9 @@ class Gatherer {
       if (input.name == name) return static_cast<BufferId>(names.size());
       names.emplace_back(input.name);
     }
+    if (tools::scalarNamed(source_->module, name) != nullptr) {
+      badInput({}, "{0}: {1} is a scalar, not a tensor; give --set {1}=VALUE", path, name);
+    }
     badInput({}, "{}: {} has no input '{}'; {}", path, source_->module.name, name,
              listOf("inputs", names));
   }
@@ -141,7 +167,10 @@ class Gatherer {
     const std::int64_t bound = given_.sizes.emplace(symbol, value).first->second;
     const std::string& earlier = origins_.emplace(symbol, origin).first->second;
     if (bound != value) {
-      badInput(where, "{} is {} by {}, but {} by {}", symbol, value, origin, bound, earlier);
+      const loop::Module& module = source_->module;
+      badInput(where, "{} is {} by {}, but {} by {}", symbol,
+               toString(tools::numberOf(module, symbol, value)), origin,
+               toString(tools::numberOf(module, symbol, bound)), earlier);
     }
   }
 
@@ -176,16 +205,24 @@ Given readGiven(const tools::Source& source, const Options& options) {
 
 SizeValues completeSizes(const tools::Source& source, const Given& given) {
   SizeValues sizes = given.sizes;
-  for (const Buffer& input : source.inputs()) {
-    for (const Index& size : input.sizes) {
-      const std::optional<std::string> symbol = tools::symbolOf(size);
-      if (!symbol || sizes.contains(*symbol)) continue;
-      const auto hint = source.module.hints.find(*symbol);
-      if (hint == source.module.hints.end()) {
-        badInput(input.location,
-                 "the size {0} has no value: give --set {0}=N, an --input or a hint", *symbol);
+  const auto complete = [&](const std::string& symbol, std::string_view kind, Location where) {
+    if (sizes.contains(symbol)) return;
+    const auto hint = source.module.hints.find(symbol);
+    if (hint == source.module.hints.end()) {
+      badInput(where, "the {0} {1} has no value: give --set {1}=N{2} or a hint", kind, symbol,
+               kind == "size" ? ", an --input" : "");
+    }
+    sizes.insert(*hint);
+  };
+  for (const ScalarInput& scalar : source.module.scalars) {
+    complete(scalar.symbol, "scalar", scalar.location);
+  }
+  for (const auto& [kind, part] :
+       {std::pair("size", &Buffer::sizes), {"stride", &Buffer::strides}}) {
+    for (const Buffer& input : source.inputs()) {
+      for (const Index& index : input.*part) {
+        if (const auto symbol = tools::symbolOf(index)) complete(*symbol, kind, input.location);
       }
-      sizes.insert(*hint);
     }
   }
   return sizes;
@@ -194,11 +231,20 @@ SizeValues completeSizes(const tools::Source& source, const Given& given) {
 std::vector<HostTensor> completeInputs(const tools::Source& source, Given given,
                                        const SizeValues& sizes, std::uint64_t seed) {
   std::vector<HostTensor> inputs;
-  for (BufferId id = 0; id < std::ssize(source.inputs()); ++id) {
-    const auto tensor = given.tensors.find(id);
-    inputs.push_back(tensor != given.tensors.end()
-                         ? std::move(tensor->second)
-                         : eval::randomInput(source.module, sizes, id, seed));
+  for (const Buffer& input : source.inputs()) {
+    const auto id = static_cast<BufferId>(inputs.size());
+    const bool isGiven = given.tensors.contains(id);
+    inputs.push_back(isGiven ? std::move(given.tensors[id])
+                             : eval::randomInput(source.module, sizes, id, seed));
+    const std::vector<std::int64_t> strides = tools::stridesOf(input, sizes);
+    if (tools::isRowMajor(inputs[id].sizes, strides)) continue;
+    HostTensor stored = asLaidOut(inputs[id], strides);
+    if (isGiven && stored.bytes != inputs[id].bytes) {
+      badInput(input.location,
+               "at the strides [{}] some elements of {} share a place, but in its file they differ",
+               fmt::join(strides, ", "), input.name);
+    }
+    inputs[id] = std::move(stored);
   }
   return inputs;
 }

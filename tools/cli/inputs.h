@@ -19,10 +19,11 @@ struct Given {
 
 Given readGiven(const tools::Source& source, const Options& options);
 
-/// Takes the missing sizes from the hints. A size that has neither is bad input.
+/// Takes the missing sizes, strides and scalars from the hints. One that has neither is bad input.
 SizeValues completeSizes(const tools::Source& source, const Given& given);
 
-/// All the inputs in order. Those that were not given are random.
+/// All the inputs in order. Those that were not given are random. Elements that share a place
+/// in memory are equal.
 std::vector<HostTensor> completeInputs(const tools::Source& source, Given given,
                                        const SizeValues& sizes, std::uint64_t seed);
 

@@ -1,16 +1,16 @@
 #include "tools/cli/job.h"
 
 #include <chrono>
+#include <map>
 #include <utility>
 
 #include <unistd.h>
 
 #include "backends/sim/simulator.h"
-#include "ir/eval/shapes.h"
 #include "runtime/cuda/device.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/table.h"
-#include "tools/host_tensor.h"
+#include "tools/compiler/arguments.h"
 
 namespace gpucg::cli {
 namespace {
@@ -54,18 +54,23 @@ void requireRoom(double bytes, std::string_view owner, std::int64_t memoryBytes)
 }
 
 /// Finds out that the call cannot fit before its inputs are generated.
-std::size_t checkedFootprint(const Job& job) {
+void requireRoom(const Job& job, const runtime::Plan& plan) {
+  const tools::Source& source = job.compilation->source;
+  const tools::Arguments arguments(source, job.sizes);
   double bytes = 0;
-  for (const Buffer& input : job.compilation->source.inputs()) {
-    bytes +=
-        static_cast<double>(tools::byteCount(input.type, eval::shapeOf(input.sizes, job.sizes)));
+  for (BufferId id = 0; id < std::ssize(source.inputs()); ++id) {
+    bytes += static_cast<double>(arguments.bytesOf(id));
   }
-  for (const runtime::PlannedBuffer& buffer : job.plan.buffers) {
-    bytes += static_cast<double>(buffer.bytes);
-  }
+  std::map<int, std::size_t> latest;  // A loop allocates a buffer once a round.
+  for (const runtime::PlannedBuffer& buffer : plan.buffers) latest[buffer.buffer] = buffer.bytes;
+  for (const auto& [buffer, size] : latest) bytes += static_cast<double>(size);
   requireRoom(bytes, job.placement.deviceName(), job.device->properties().memoryBytes);
   requireRoom(bytes, "the host", std::int64_t{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE));
-  return static_cast<std::size_t>(bytes);
+}
+
+void load(Job& job, const runtime::Plan& plan) {
+  timed(job.compileMilliseconds, [&] { job.executable->generate(plan); });
+  timed(job.loadMilliseconds, [&] { job.executable->load(plan); });
 }
 
 std::vector<std::string> namesOfMissing(const tools::Source& source, const Given& given) {
@@ -100,26 +105,27 @@ Job prepareJob(const Options& options, std::string_view text, const tools::Devic
         tools::compile(std::move(source), *job.placement.target, job.sizes));
   });
   job.device = open(job.placement, options);
-  timed(job.compileMilliseconds, [&] {
+  const runtime::Plan plan = timed(job.compileMilliseconds, [&] {
     job.executable = std::make_unique<tools::Executable>(*job.compilation, *job.device);
-    job.plan = job.executable->plan(job.sizes);
-    job.executable->generate(job.plan);
+    return job.executable->plan(job.sizes);
   });
-  timed(job.loadMilliseconds, [&] { job.executable->load(job.plan); });
+  load(job, plan);
 
-  job.footprint = checkedFootprint(job);
+  requireRoom(job, plan);
   job.inputs = completeInputs(job.compilation->source, std::move(given), job.sizes, options.seed);
   return job;
 }
 
 eval::Observed callJob(Job& job, const std::optional<eval::CheckOptions>& check) {
   const tools::Keep keep = check ? tools::Keep::OutputsAndTemporaries : tools::Keep::Outputs;
-  eval::Observed observed = job.executable->call(job.inputs, keep);
+  auto [observed, fetched, launches] = job.executable->execute(
+      job.sizes, job.inputs, keep, [&](int kernel) { load(job, {.launches = {{kernel}}}); });
+  job.launches = std::move(launches);
   if (check) {
     const loop::Module& fused = job.compilation->scheduled.fused;
-    job.check = eval::check(job.module(), fused, job.sizes, job.inputs, observed, *check);
+    job.check = eval::check(job.module(), fused, job.sizes, job.inputs, observed, *check, fetched);
   }
-  return observed;
+  return std::move(observed);
 }
 
 }  // namespace gpucg::cli

@@ -27,10 +27,9 @@ struct Job {
   std::unique_ptr<const tools::Compilation> compilation;
   std::unique_ptr<runtime::Device> device;
   std::unique_ptr<tools::Executable> executable;
-  runtime::Plan plan;
-  std::size_t footprint = 0;  ///< The bytes of all the call's buffers.
+  std::vector<runtime::LaunchInfo> launches;  ///< Those that ran.
 
-  double compileMilliseconds = 0;  ///< From the text to the PTX of the plan's kernels.
+  double compileMilliseconds = 0;  ///< From the text to the PTX of the call's kernels.
   double loadMilliseconds = 0;
   std::optional<eval::CheckReport> check;
 
@@ -41,7 +40,8 @@ struct Job {
   }
 };
 
-/// Reads the inputs, compiles the graph and loads the kernels that the call needs.
+/// Reads the inputs, compiles the graph and loads the kernels that the call needs whatever its
+/// data.
 Job prepareJob(const Options& options, std::string_view text, const tools::DeviceRequest& request);
 
 /// Calls the graph, checks it unless there is no `check`, and gives what it stored.

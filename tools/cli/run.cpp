@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "backends/sim/simulator.h"
-#include "ir/eval/shapes.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/summary.h"
 #include "tools/files/file.h"
@@ -13,6 +12,7 @@
 namespace gpucg::cli {
 namespace {
 
+using Results = std::span<const tools::NamedTensor>;
 using Statistics = std::vector<backends::LaunchStatistics>;
 
 tools::DeviceRequest requestOf(const Options& options) {
@@ -30,21 +30,23 @@ void checkOutputPath(const std::string& path) {
   tools::requireWritable(path);
 }
 
-void writeResults(const std::string& path, const loop::Module& module, eval::Observed observed) {
+/// The outputs, then the updated inputs.
+std::vector<tools::NamedTensor> resultsOf(const loop::Module& module, eval::Observed observed) {
   std::vector<tools::NamedTensor> results;
-  results.reserve(module.outputs.size());
+  results.reserve(module.outputs.size() + module.mutations.size());
   for (const BufferId id : module.outputs) {
     results.push_back({module.buffers[id].name, std::move(observed.at(id))});
   }
-  tools::writeSafetensors(path, results);
+  for (const auto& [input, value] : module.mutations) {
+    results.push_back({module.buffers[input].name, observed.at(value)});
+  }
+  return results;
 }
 
-std::string resultsText(const Job& job, const Options& options) {
+std::string resultsText(Results results, const Options& options) {
   std::vector<std::string> parts;
-  for (const BufferId id : job.module().outputs) {
-    const Buffer& result = job.module().buffers[id];
-    parts.push_back(result.name + ": " +
-                    tools::describe(result.type, eval::shapeOf(result.sizes, job.sizes)));
+  for (const auto& [name, tensor] : results) {
+    parts.push_back(name + ": " + tools::describe(tensor.type, tensor.sizes));
   }
   return fmt::format("{}{}", fmt::join(parts, ", "),
                      options.output ? ", written to " + *options.output : "");
@@ -56,20 +58,26 @@ std::string gridText(std::span<const std::int64_t> grid) {
 }
 
 std::string launchesText(const Job& job) {
-  if (job.plan.launches.empty()) return "No kernel was launched: there is nothing to compute.\n";
+  if (job.launches.empty()) return "No kernel was launched: there is nothing to compute.\n";
   std::vector<Row> rows = {{"kernel", "blocks", "threads", "shared", "computes", "tile"}};
-  for (const runtime::LaunchInfo& launch : job.plan.launches) {
+  for (const LaunchGroup& group : groupLaunches(job)) {
+    const runtime::LaunchInfo& launch = job.launches[group.front()];
     const auto& [code, computes, tile] = job.kernelOf(launch);
-    rows.push_back({code.name, gridText(launch.grid), std::to_string(code.threads),
+    rows.push_back({labelOf(job, group), gridText(launch.grid), std::to_string(code.threads),
                     code.sharedBytes() > 0 ? formatBytes(code.sharedBytes()) : "-", computes,
                     tile});
   }
   return formatTable(rows, "<>>><<");
 }
 
-std::string runText(const Job& job, const Options& options, const Statistics& statistics) {
+std::string runText(const Job& job, const Options& options, Results results,
+                    const Statistics& statistics) {
   std::vector<Row> rows = summaryRows(job);
-  rows.push_back({"results", resultsText(job, options)});
+  const std::size_t outputs = job.module().outputs.size();
+  if (outputs > 0) rows.push_back({"results", resultsText(results.first(outputs), options)});
+  if (results.size() > outputs) {
+    rows.push_back({"updated", resultsText(results.subspan(outputs), options)});
+  }
   std::string text = formatTable(rows, "<<") + "\n" + launchesText(job);
   for (const backends::LaunchStatistics& launch : statistics) text += "\n" + toString(launch);
   return text;
@@ -83,8 +91,14 @@ Json trafficJson(const backends::Traffic& traffic) {
           {"bank_conflicts", traffic.bankConflicts()}};
 }
 
-Json runJson(const Job& job, const Statistics& statistics) {
+Json runJson(const Job& job, Results results, const Statistics& statistics) {
   Json json = summaryJson(job);
+  json.update({{"results", Json::object()}, {"updated", Json::object()}});
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto& [name, tensor] = results[i];
+    json[i < job.module().outputs.size() ? "results" : "updated"][name] = {
+        {"type", nameOf(tensor.type)}, {"shape", tensor.sizes}};
+  }
   for (std::size_t i = 0; i < statistics.size(); ++i) {
     Json& memories = json["launches"][i]["statistics"] = Json::array();
     for (const auto& [name, reads, writes] : statistics[i].memories) {
@@ -103,12 +117,13 @@ Outcome run(const Options& options, std::string_view text) {
 
   std::optional<eval::CheckOptions> check;
   if (!options.noCheck) check = {.seed = options.seed};
-  eval::Observed observed = callJob(job, check);
-  if (options.output) writeResults(*options.output, job.module(), std::move(observed));
+  const std::vector<tools::NamedTensor> results = resultsOf(job.module(), callJob(job, check));
+  if (options.output) tools::writeSafetensors(*options.output, results);
 
   auto* simulator = dynamic_cast<backends::Simulator*>(job.device.get());
   const Statistics statistics = simulator != nullptr ? simulator->takeStatistics() : Statistics{};
-  return {options.json ? toText(runJson(job, statistics)) : runText(job, options, statistics),
+  return {options.json ? toText(runJson(job, results, statistics))
+                       : runText(job, options, results, statistics),
           job.mismatch()};
 }
 

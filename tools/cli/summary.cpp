@@ -1,5 +1,8 @@
 #include "tools/cli/summary.h"
 
+#include <map>
+#include <utility>
+
 #include <fmt/ranges.h>
 
 #include "tools/compiler/sizes.h"
@@ -31,7 +34,17 @@ std::string compileText(const Job& job) {
 
 std::string_view verdictOf(const Job& job) {
   if (!job.check) return "skipped";
-  return job.check->passed() ? "passed" : "failed";
+  if (!job.check->passed()) return "failed";
+  return job.check->obstacle.empty() ? "passed" : "skipped";
+}
+
+Json sizesJson(const Job& job) {
+  Json json = Json::object();
+  for (const auto& [symbol, value] : job.sizes) {
+    const Number number = tools::numberOf(job.module(), symbol, value);
+    json[symbol] = isFloat(number.type()) ? Json(number.real()) : Json(value);
+  }
+  return json;
 }
 
 Json launchJson(const Job& job, const runtime::LaunchInfo& launch) {
@@ -50,6 +63,7 @@ Json checkJson(const eval::CheckReport& report) {
   Json json = {{"elements", report.elements},   {"checked", report.checked},
                {"unbounded", report.unbounded}, {"wrong", report.wrong},
                {"sampled", report.sampled()},   {"worst_share", report.worstShare}};
+  if (!report.obstacle.empty()) json["obstacle"] = report.obstacle;
   if (report.mismatch) json["mismatch"] = toString(*report.mismatch);
   return json;
 }
@@ -72,7 +86,7 @@ std::vector<Row> summaryRows(const Job& job) {
 
 Json summaryJson(const Job& job) {
   Json json = {{"graph", job.module().name},
-               {"sizes", job.sizes},
+               {"sizes", sizesJson(job)},
                {"random_inputs", job.randomInputs},
                {"device", job.placement.deviceName()},
                {"device_name", job.device->properties().name},
@@ -83,8 +97,25 @@ Json summaryJson(const Job& job) {
   if (!job.placement.whySimulator.empty()) json["why_simulator"] = job.placement.whySimulator;
   if (job.check) json["check_details"] = checkJson(*job.check);
   Json& launches = json["launches"] = Json::array();
-  for (const auto& launch : job.plan.launches) launches.push_back(launchJson(job, launch));
+  for (const auto& launch : job.launches) launches.push_back(launchJson(job, launch));
   return json;
+}
+
+std::vector<LaunchGroup> groupLaunches(const Job& job) {
+  std::vector<LaunchGroup> groups;
+  std::map<std::pair<int, std::array<std::int64_t, 3>>, std::size_t> places;
+  for (std::size_t i = 0; i < job.launches.size(); ++i) {
+    const runtime::LaunchInfo& launch = job.launches[i];
+    const auto [entry, isNew] = places.try_emplace({launch.kernel, launch.grid}, groups.size());
+    if (isNew) groups.emplace_back();
+    groups[entry->second].push_back(i);
+  }
+  return groups;
+}
+
+std::string labelOf(const Job& job, const LaunchGroup& group) {
+  const std::string& name = job.kernelOf(job.launches[group.front()]).code.name;
+  return group.size() == 1 ? name : fmt::format("{} ({} times)", name, group.size());
 }
 
 }  // namespace gpucg::cli

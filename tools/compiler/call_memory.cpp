@@ -13,17 +13,14 @@ CallMemory::~CallMemory() {
 }
 
 runtime::Address CallMemory::reserve(std::size_t bytes) {
-  return reserved_.emplace_back(device_->allocate(bytes));
+  bytes_ += bytes;
+  return *reserved_.insert(device_->allocate(bytes)).first;
 }
 
-std::vector<runtime::TensorView> CallMemory::upload(std::span<const HostTensor> tensors) {
-  std::vector<runtime::TensorView> views;
-  for (const HostTensor& tensor : tensors) {
-    const runtime::Address address = reserve(tensor.bytes.size());
-    device_->upload(address, tensor.bytes);
-    views.push_back({backends::toRuntime(tensor.type), address, tensor.sizes});
-  }
-  return views;
+runtime::Address CallMemory::upload(std::span<const std::byte> bytes) {
+  const runtime::Address address = reserve(bytes.size());
+  device_->upload(address, bytes);
+  return address;
 }
 
 HostTensor CallMemory::download(BufferId buffer) const {
@@ -39,12 +36,23 @@ runtime::Address CallMemory::allocate(const runtime::BufferRequest& request) {
   if (auto* gpu = dynamic_cast<runtime::CudaDevice*>(device_)) {
     gpu->fill(address, std::byte{0xff}, request.bytes);
   }
-  buffers_[request.buffer] = {{.type = request.type,
-                               .address = address,
-                               .sizes = {request.sizes.begin(), request.sizes.end()},
-                               .strides = {request.strides.begin(), request.strides.end()}},
-                              request.bytes};
+  assign(request.buffer, {{.type = request.type,
+                           .address = address,
+                           .sizes = {request.sizes.begin(), request.sizes.end()},
+                           .strides = {request.strides.begin(), request.strides.end()}},
+                          request.bytes});
   return address;
+}
+
+void CallMemory::move(int to, int from) { assign(to, std::move(buffers_.extract(from).mapped())); }
+
+void CallMemory::assign(BufferId buffer, Allocation allocation) {
+  const auto earlier = buffers_.find(buffer);
+  if (rounds_ == Rounds::KeepsLast && earlier != buffers_.end()) {
+    const runtime::Address address = earlier->second.tensor.address;
+    if (reserved_.erase(address) > 0) device_->release(address);
+  }
+  buffers_[buffer] = std::move(allocation);
 }
 
 }  // namespace gpucg::tools

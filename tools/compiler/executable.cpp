@@ -2,22 +2,40 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
-#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/parallel_for_each.h>
 
 #include "backends/program/encoder.h"
 #include "backends/sim/simulator.h"
-#include "ir/eval/shapes.h"
-#include "tools/compiler/call_memory.h"
+#include "ir/ranges.h"
+#include "tools/compiler/arguments.h"
+#include "tools/compiler/fingerprint.h"
+#include "tools/compiler/sizes.h"
 
 namespace gpucg::tools {
 namespace {
 
-void forEachKernel(const runtime::Plan& plan, const std::function<void(int)>& visit) {
+std::vector<int> kernelsOf(const runtime::Plan& plan) {
   std::set<int> distinct;
   for (const runtime::LaunchInfo& launch : plan.launches) distinct.insert(launch.kernel);
-  const std::vector<int> kernels(distinct.begin(), distinct.end());
-  tbb::parallel_for(std::size_t{0}, kernels.size(), [&](std::size_t i) { visit(kernels[i]); });
+  return {distinct.begin(), distinct.end()};
+}
+
+/// What is stored or received outside inner blocks, and so once in a call.
+std::vector<BufferId> outermostBuffers(const loop::Module& module) {
+  std::vector<BufferId> buffers;
+  for (const loop::Nest& nest : module.nests) {
+    extend(buffers, mapped(nest.stores, &loop::Store::buffer));
+  }
+  for (const loop::Control& control : module.controls) {
+    if (const auto* branch = std::get_if<loop::Branch>(&control.kind)) {
+      extend(buffers, mapped(branch->sides[0].results, &loop::Handover::to));
+    } else if (const auto* repeat = std::get_if<loop::Repeat>(&control.kind)) {
+      extend(buffers, mapped(repeat->initial, &loop::Handover::to));
+    }
+  }
+  return buffers;
 }
 
 }  // namespace
@@ -34,44 +52,85 @@ Executable::Executable(const Compilation& compilation, runtime::Device& device)
       executor_(backends::encode(compilation.program()), device,
                 [this](int kernel) { return codeFor(*device_, generated(kernel)); }) {}
 
-const KernelCode& Executable::generated(int kernel) {
+int Executable::originalOf(int kernel) {
   LazyKernel& lazy = kernels_.at(kernel);
+  std::call_once(lazy.matching, [&] {
+    std::string fingerprint = fingerprintOf(compilation_->program().kernels[kernel].code);
+    const std::scoped_lock lock(originalsMutex_);
+    lazy.original = originals_.try_emplace(std::move(fingerprint), kernel).first->second;
+  });
+  return lazy.original;
+}
+
+const KernelCode& Executable::generated(int kernel) {
+  const int original = originalOf(kernel);
+  const KernelCode* twin = original == kernel ? nullptr : &generated(original);
+  LazyKernel& lazy = kernels_[kernel];
   const std::scoped_lock lock(lazy.generating);
-  if (!lazy.code) lazy.code = generateKernel(*compilation_, kernel);
+  if (!lazy.code) lazy.code = generateKernel(*compilation_, kernel, twin);
   return *lazy.code;
 }
 
 runtime::Plan Executable::plan(const SizeValues& sizes) const {
-  const std::span<const Buffer> inputs = compilation_->source.inputs();
-  std::vector<std::vector<std::int64_t>> shapes(inputs.size());
-  std::vector<runtime::TensorView> views(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    shapes[i] = eval::shapeOf(inputs[i].sizes, sizes);
-    views[i] = {.type = backends::toRuntime(inputs[i].type), .sizes = shapes[i]};
-  }
-  return runtime::plan(executor_.program(), views);
+  const Arguments arguments(compilation_->source, sizes);
+  return runtime::plan(executor_.program(), {arguments.views(), arguments.scalars()});
 }
 
 void Executable::generate(const runtime::Plan& plan) {
-  forEachKernel(plan, [this](int kernel) { generated(kernel); });
+  // The originals go first, or the threads would queue for the same few of them.
+  std::vector<int> kernels = kernelsOf(plan);
+  const auto twins = std::ranges::partition(kernels, [&](int k) { return originalOf(k) == k; });
+  const auto generateOne = [this](int kernel) { generated(kernel); };
+  tbb::parallel_for_each(kernels.begin(), twins.begin(), generateOne);
+  tbb::parallel_for_each(twins.begin(), twins.end(), generateOne);
 }
 
 void Executable::load(const runtime::Plan& plan) {
-  forEachKernel(plan, [this](int kernel) { executor_.prepare(kernel); });
+  generate(plan);
+  tbb::parallel_for_each(kernelsOf(plan), [this](int kernel) { executor_.prepare(kernel); });
 }
 
-eval::Observed Executable::call(std::span<const HostTensor> inputs, Keep keep) {
-  CallMemory memory(*device_);
-  executor_.run(memory.upload(inputs), memory);
+Execution Executable::execute(const SizeValues& sizes, std::span<const HostTensor> inputs,
+                              Keep keep, const std::function<void(int)>& onMissingKernel) {
+  CallMemory memory(*device_, CallMemory::Rounds::KeepsLast);
+  Arguments arguments(compilation_->source, sizes);
+  arguments.upload(inputs, memory);
+
+  Execution execution;
+  const auto launch = [&](const runtime::LaunchInfo& info, const runtime::LaunchRequest& request) {
+    execution.launches.push_back(info);
+    device_->launch(request);
+  };
+  const auto fetch = [&](int, std::int64_t value) { execution.fetched.push_back(value); };
+  executor_.start({arguments.views(), arguments.scalars()}, memory,
+                  {.aroundLaunch = launch, .onMissingKernel = onMissingKernel, .onFetch = fetch});
   executor_.synchronize();
 
-  eval::Observed observed;
-  const std::vector<Buffer>& buffers = compilation_->source.module.buffers;
-  for (BufferId id = 0; id < std::ssize(buffers); ++id) {
-    const bool kept = buffers[id].role == BufferRole::Output || keep == Keep::OutputsAndTemporaries;
-    if (kept && memory.holds(id)) observed.emplace(id, memory.download(id));
+  const loop::Module& module = compilation_->source.module;
+  for (const auto& [input, value] : module.mutations) {
+    execution.observed.emplace(value, arguments.download(input, *device_));
   }
-  return observed;
+  std::vector<BufferId> kept = module.outputs;
+  if (keep == Keep::OutputsAndTemporaries) {
+    extend(kept, outermostBuffers(compilation_->scheduled.fused));
+  }
+  for (const BufferId id : kept) {
+    if (id >= std::ssize(module.buffers) || execution.observed.contains(id)) continue;
+    if (memory.holds(id)) execution.observed.emplace(id, memory.download(id));
+  }
+  return execution;
+}
+
+eval::Observed Executable::call(std::span<const HostTensor> inputs, Keep keep, SizeValues sizes) {
+  const std::span<const Buffer> declared = compilation_->source.inputs();
+  for (std::size_t i = 0; i < std::min(inputs.size(), declared.size()); ++i) {
+    for (std::size_t d = 0; d < std::min(inputs[i].sizes.size(), declared[i].sizes.size()); ++d) {
+      if (const auto symbol = symbolOf(declared[i].sizes[d])) {
+        sizes.emplace(*symbol, inputs[i].sizes[d]);
+      }
+    }
+  }
+  return execute(sizes, inputs, keep).observed;
 }
 
 }  // namespace gpucg::tools

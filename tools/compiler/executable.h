@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/eval/check.h"
@@ -19,8 +21,15 @@ std::string codeFor(runtime::Device& device, const KernelCode& kernel);
 /// Which buffers a call brings back to the host.
 enum class Keep : std::uint8_t { Outputs, OutputsAndTemporaries };
 
-/// A compilation on a device; both must outlive it. A kernel is generated when it is first needed.
-/// Any number of threads may use it at once.
+/// What one call did.
+struct Execution {
+  eval::Observed observed;  ///< An updated input's new elements are under its mutation's value.
+  eval::Fetched fetched;
+  std::vector<runtime::LaunchInfo> launches;
+};
+
+/// A compilation on a device; both must outlive it. A kernel is generated when it is first needed,
+/// and those that differ only in names go through LLVM once. Any number of threads may use it.
 class Executable {
  public:
   Executable(const Compilation& compilation, runtime::Device& device);
@@ -30,7 +39,7 @@ class Executable {
   Executable& operator=(Executable&&) = delete;
   ~Executable() = default;
 
-  /// What a call would do with aligned, row-major inputs of these sizes.
+  /// What a call would do with aligned inputs. `sizes` has the strides and scalars too.
   runtime::Plan plan(const SizeValues& sizes) const;
 
   /// Generates the plan's kernels now, in parallel.
@@ -38,23 +47,33 @@ class Executable {
   /// Also loads them on the device.
   void load(const runtime::Plan& plan);
 
-  /// Runs to the end, and gives those of the source's buffers that were stored.
-  eval::Observed call(std::span<const HostTensor> inputs, Keep keep);
+  /// Lays the inputs out at their declared strides, and runs to the end. `onMissingKernel` is told
+  /// of each kernel that is needed before it is loaded.
+  Execution execute(const SizeValues& sizes, std::span<const HostTensor> inputs, Keep keep,
+                    const std::function<void(int)>& onMissingKernel = {});
+  /// The same in short: `sizes` need not have what the inputs' own sizes say.
+  eval::Observed call(std::span<const HostTensor> inputs, Keep keep, SizeValues sizes = {});
 
   /// For calls on tensors that are on the device already.
   runtime::Executor& executor() { return executor_; }
 
  private:
   struct LazyKernel {
+    std::once_flag matching;
+    int original = 0;
     std::mutex generating;
     std::optional<KernelCode> code;
   };
 
+  /// Of the kernels with its fingerprint, the first that was asked for.
+  int originalOf(int kernel);
   const KernelCode& generated(int kernel);
 
   const Compilation* compilation_;
   runtime::Device* device_;
   std::vector<LazyKernel> kernels_;
+  std::mutex originalsMutex_;
+  std::unordered_map<std::string, int> originals_;  ///< By fingerprint.
   runtime::Executor executor_;
 };
 

@@ -41,7 +41,9 @@ Source readSource(std::string_view text);
 Compilation compile(Source source, const Target& target, const SizeValues& sizes = {},
                     const sched::Options& options = {});
 
-/// Any number of threads may generate kernels at once.
-KernelCode generateKernel(const Compilation& compilation, int kernel);
+/// Any number of threads may generate kernels at once. A `twin`, the code of a kernel with the same
+/// fingerprint, saves the way through LLVM.
+KernelCode generateKernel(const Compilation& compilation, int kernel,
+                          const KernelCode* twin = nullptr);
 
 }  // namespace gpucg::tools

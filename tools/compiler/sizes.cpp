@@ -1,8 +1,12 @@
 #include "tools/compiler/sizes.h"
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/ranges.h>
+
+#include "ir/eval/shapes.h"
+#include "ir/ranges.h"
 
 namespace gpucg::tools {
 
@@ -22,20 +26,49 @@ bool determines(const SizeValues& sizes, const Index& index) {
 
 std::vector<std::string> symbolsOf(const loop::Module& module) {
   std::vector<std::string> symbols;
-  for (const Buffer& buffer : module.buffers) {
-    if (buffer.role != BufferRole::Input) break;
-    for (const Index& size : buffer.sizes) {
-      const std::optional<std::string> symbol = symbolOf(size);
-      if (symbol && std::ranges::count(symbols, *symbol) == 0) symbols.push_back(*symbol);
+  for (const auto part : {&Buffer::sizes, &Buffer::strides}) {
+    for (const Buffer& buffer : module.buffers) {
+      if (buffer.role != BufferRole::Input) break;
+      for (const Index& index : buffer.*part) {
+        if (const std::optional<std::string> symbol = symbolOf(index)) addOnce(symbols, *symbol);
+      }
     }
   }
+  for (const ScalarInput& scalar : module.scalars) addOnce(symbols, scalar.symbol);
   return symbols;
+}
+
+const ScalarInput* scalarNamed(const loop::Module& module, const std::string& symbol) {
+  const auto found = std::ranges::find(module.scalars, symbol, &ScalarInput::symbol);
+  return found == module.scalars.end() ? nullptr : &*found;
+}
+
+Number numberOf(const loop::Module& module, const std::string& symbol, std::int64_t value) {
+  const ScalarInput* scalar = scalarNamed(module, symbol);
+  return scalar != nullptr && isFloat(scalar->type)
+             ? Number::ofReal(Type::F64, std::bit_cast<double>(value))
+             : Number::ofInteger(Type::I64, value);
+}
+
+std::vector<std::int64_t> stridesOf(const Buffer& buffer, const SizeValues& sizes) {
+  const eval::Shape shape = eval::shapeOf(buffer.sizes, sizes);
+  std::vector<std::int64_t> strides;
+  for (const Index& declared : buffer.strides) {
+    const std::int64_t stride = evaluate(declared, sizes);
+    if (stride < 0 && shape[strides.size()] > 1 && !holds(shape, 0)) {
+      badInput(buffer.location, "the stride {} of {} is {}", toString(declared), buffer.name,
+               stride);
+    }
+    strides.push_back(stride);
+  }
+  return strides;
 }
 
 std::string describe(const loop::Module& module, const SizeValues& sizes) {
   std::vector<std::string> parts;
   for (const std::string& symbol : symbolsOf(module)) {
-    if (sizes.contains(symbol)) parts.push_back(fmt::format("{} = {}", symbol, sizes.at(symbol)));
+    if (!sizes.contains(symbol)) continue;
+    parts.push_back(symbol + " = " + toString(numberOf(module, symbol, sizes.at(symbol))));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/eval/estimate.h"
@@ -30,12 +31,13 @@ struct Body : loop::NestBuilder {
     return constant(type, isFloat(type) ? Number::ofReal(computeType(type), value)
                                         : Number::ofInteger(type, std::llround(value)));
   }
+  NodeId checkBelow(const Index& subscript, const Index& size) {
+    return check(apply(Scalar::And, {test(lessEqual(0, subscript)), test(less(subscript, size))}),
+                 0);
+  }
   /// The element of a vector at a checked subscript.
   NodeId gather(BufferId buffer, const Index& subscript) {
-    const NodeId inside = apply(
-        Scalar::And,
-        {test(lessEqual(0, subscript)), test(less(subscript, module.buffers[buffer].sizes[0]))});
-    return at(buffer, {subscript}, check(inside, 0));
+    return at(buffer, {subscript}, checkBelow(subscript, module.buffers[buffer].sizes[0]));
   }
   NodeId checkedQuotient(NodeId a, NodeId b) {
     const Type type = (*this)[b].type;
@@ -44,13 +46,35 @@ struct Body : loop::NestBuilder {
   }
 };
 
+/// What a point of an update does to a vector.
+struct Written {
+  Index subscript;
+  NodeId value = 0;
+  Body::Guard guard = {};
+};
+
 /// Builds unfused modules of rank 2 or less, a tensor at a time.
 struct Sketch {
   loop::Module module = {.name = "sketch", .failures = {{"a check failed", {3, 7}}}};
+  int temporaries = 0;
 
   BufferId input(const std::string& name, Type type, const std::vector<Index>& sizes) {
     module.buffers.push_back({name, type, BufferRole::Input, sizes, contiguousStrides(sizes), {}});
     return static_cast<BufferId>(module.buffers.size()) - 1;
+  }
+
+  BufferId temporary(Type type, const std::vector<Index>& sizes) {
+    const BufferId id = input("t" + std::to_string(temporaries++), type, sizes);
+    module.buffers[id].role = BufferRole::Temporary;
+    return id;
+  }
+
+  BufferId finish(Body body, const std::vector<Index>& sizes, std::vector<Index> subscripts,
+                  NodeId value) {
+    const BufferId id = temporary(body[value].type, sizes);
+    body.store(id, std::move(subscripts), value);
+    module.nests.push_back(std::move(body).finish());
+    return id;
   }
 
   BufferId tensor(const std::vector<Index>& sizes, const std::vector<Index>& terms,
@@ -65,11 +89,40 @@ struct Sketch {
     if (!terms.empty()) reduced.push_back({"k", terms[0]});
     Body body = {{axes, reduced, {}}, module};
     const NodeId value = define(body);
-    const BufferId id = input("t" + std::to_string(module.nests.size()), body[value].type, sizes);
-    module.buffers[id].role = BufferRole::Temporary;
-    body.store(id, subscripts, value);
-    module.nests.push_back(std::move(body).finish());
-    return id;
+    return finish(std::move(body), sizes, subscripts, value);
+  }
+
+  /// A scan or a sort. The dimension `along` has the axis `k`, and the other has `i`.
+  BufferId rows(const std::vector<Index>& sizes, std::size_t along,
+                const std::function<NodeId(Body&)>& define) {
+    std::vector<loop::Axis> axes;
+    if (sizes.size() == 2) axes.push_back({"i", sizes[1 - along]});
+    Body body = {{axes, {{"k", sizes[along]}}, {}}, module};
+    std::vector<Index> subscripts(sizes.size(), body.i);
+    subscripts[along] = body.k;
+    const NodeId value = define(body);
+    return finish(std::move(body), sizes, subscripts, value);
+  }
+
+  BufferId update(BufferId base, const Index& points, std::optional<Reducer> combines,
+                  const std::function<Written(Body&)>& define) {
+    Body body = {{{{"i", points}}, {}, {}}, module};
+    const auto [subscript, value, guard] = define(body);
+    body.setUpdate({base, guard, combines});
+    return finish(std::move(body), std::vector(module.buffers[base].sizes), {subscript}, value);
+  }
+
+  /// The nests and controls that `build` adds.
+  loop::Block block(const std::function<void()>& build) {
+    loop::Block& open = module;
+    loop::Block outer = std::exchange(open, {});
+    build();
+    return std::exchange(open, std::move(outer));
+  }
+
+  template <class Kind>
+  void control(Kind kind) {
+    module.controls.push_back({module.nests.size(), std::move(kind)});
   }
 
   BufferId output(BufferId id) {
