@@ -134,7 +134,58 @@ TEST_F(Controls, InDoubtFollowTheDeviceOrAreNotChecked) {
   EXPECT_THAT(verdict({30, 1}, {60, 2}), HasSubstr("incomplete, since the host may have read"));
 }
 
-TEST_F(Controls, ArePrinted) { EXPECT_EQ(toString(s.module), R"text(PRINTED)text"); }
+TEST_F(Controls, ArePrinted) { EXPECT_EQ(toString(s.module), R"text(loops sketch(x: f32[2], n: int) -> (t5: f32[2]) {
+  t1: f32[2]
+  for i < 2 {
+    t1[i] = x[i] + 0.0
+  }
+
+  t0: f32[2]
+  t0 <- t1
+  repeat counting round {
+    t2: bool[]
+    once {
+      t2[] = t0[0] / 3.0 < 10.0
+    }
+
+    more = fetch(t2)
+  }
+  while more != 0 {
+    t3: f32[2]
+    for i < 2 {
+      t3[i] = t0[i] * 2.0
+    }
+
+    t4: f32[2]
+    for i < 2 {
+      t4[i] = t3[i] + f32(round)
+    }
+    t0 <- t4
+  }
+
+  if n >= 1 {
+    t6: f32[2]
+    for i < 2 {
+      t6[i] = t0[i] * 1.0
+    }
+    t5 <- t6
+  }
+  else {
+    t7: f32[2]
+    for i < 2 {
+      t7[i] = t0[i] * -1.0
+    }
+    t5 <- t7
+  }
+
+  t8: f32[2]
+  for i < 2 {
+    t8[i] = t5[i] + 1.0
+  }
+
+  update x = t8
+}
+)text"); }
 
 TEST_F(Controls, AreVerified) {
   using loop::Branch;

@@ -274,7 +274,7 @@ TEST(Nests, OfEachKindArePrinted) {
   EXPECT_EQ(printed(scatterOf({0, 1}, {1, 2}, Reducer::Sum)),
             R"text(for i < 2 updating a copy of x0 {
   %x1 = x1[i]
-  %checked = check(%x1 >= 0 and %x1 < 4, "a check failed")
+  %checked = check(%x1 >= 0 and %x1 <= 3, "a check failed")
   t0[%x1] sum= x2[i] where %checked
 }
 )text");
