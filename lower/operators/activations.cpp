@@ -8,20 +8,47 @@ namespace {
 
 using In = const Operands&;
 
+// The approximation of `gelu` by (1 + tanh(u)) / 2, which is sigmoid(2u) and then does not cancel.
+constexpr double kGeluScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = 0.044715 * kGeluScale;
+
+bool isExactGelu(In a) { return a.call().choice("approximate", {"none", "tanh"}) == "none"; }
+
+/// The sum cancels for negative `x`, so `erf` is not relaxed.
+Element twiceNormalCdf(Element x) { return 1 + apply(Scalar::Erf, x * (1 / std::numbers::sqrt2)); }
+
+Element geluExponent(Element x) { return x * (kGeluScale + kGeluCubic * (x * x)); }
+
 Element gelu(In a) {
   const Element x = a[0];
-  if (a.call().choice("approximate", {"none", "tanh"}) == "none") {
-    // The sum cancels for negative `x`, so `erf` is not relaxed.
-    return x * 0.5 * (1 + apply(Scalar::Erf, x * (1 / std::numbers::sqrt2)));
-  }
-  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
-  constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  constexpr double kCubic = 0.044715;
-  return x * a.benign(Scalar::Sigmoid, {x * (kScale + kScale * kCubic * (x * x))});
+  if (isExactGelu(a)) return x * 0.5 * twiceNormalCdf(x);
+  return x * a.benign(Scalar::Sigmoid, {geluExponent(x)});
 }
+
+Element geluBackward(In a) {
+  const Element x = a[1];
+  if (isExactGelu(a)) {
+    constexpr double kPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    return a[0] * (0.5 * twiceNormalCdf(x) + x * kPeak * apply(Scalar::Exp, x * x * -0.5));
+  }
+  const Element gate = apply(Scalar::Sigmoid, geluExponent(x));
+  return a[0] * (gate + x * gate * (1 - gate) * (kGeluScale + 3 * kGeluCubic * (x * x)));
+}
+
+Element siluBackward(In a) {
+  const Element gate = apply(Scalar::Sigmoid, a[1]);
+  return a[0] * gate * (1 + a[1] * (1 - gate));
+}
+
+Element shrinkBackward(In a) { return select(magnitude(a[1]) <= a[2], 0, a[0]); }
 
 Element exponentialUnit(In a, const Factor& alpha, Element exponent) {
   return select(a[0] > 0, a[0], alpha * a.benign(Scalar::Expm1, {exponent}));
+}
+
+Element elu(In a) {
+  const Element unit = exponentialUnit(a, a[1], a.constant(3) == 1 ? a[0] : a[0] * a[3]);
+  return a.constant(2) == 1 ? unit : unit * a[2];
 }
 
 Element selu(In a) {
@@ -63,7 +90,7 @@ std::vector<Elementwise> activations() {
        [](In a) { return select(a[0] <= a[1], a[2], a[0]); }},
       {"leaky_relu(input, negative_slope=0.01)", kSmooth,
        [](In a) { return select(a[0] > 0, a[0], a[0] * a[1]); }},
-      {"elu(input, alpha=1.0)", kSmooth, [](In a) { return exponentialUnit(a, a[1], a[0]); }},
+      {"elu(input, alpha=1.0, scale=1.0, input_scale=1.0)", kSmooth, elu},
       {"celu(input, alpha=1.0)", kSmooth, celu},
       {"selu(input)", kSmooth, selu},
       {"gelu(input, approximate=\"none\")", kSmooth, gelu},
@@ -80,6 +107,19 @@ std::vector<Elementwise> activations() {
       {"softshrink(input, lambd=0.5)", kSmooth, softShrink},
       {"hardshrink(input, lambd=0.5)", kFloats | kKeepsType | kJumps,
        [](In a) { return select(magnitude(a[0]) <= a[1], 0, a[0]); }},
+
+      {"gelu_backward(grad_output, input, approximate=\"none\")", kFloats | kWide, geluBackward},
+      {"silu_backward(grad_output, input)", kFloats | kWide, siluBackward},
+      {"sigmoid_backward(grad_output, output)", kFloats | kWide,
+       [](In a) { return a[0] * (1 - a[1]) * a[1]; }},
+      {"tanh_backward(grad_output, output)", kFloats | kWide,
+       [](In a) { return a[0] * (1 - a[1] * a[1]); }},
+      {"threshold_backward(grad_output, input, threshold=0)", kNumbers | kJumps,
+       [](In a) { return select(a[1] <= a[2], 0, a[0]); }},
+      {"softshrink_backward(grad_output, input, lambd=0.5)", kFloats | kJumps, shrinkBackward},
+      {"hardshrink_backward(grad_out, input, lambd=0.5)", kFloats | kJumps, shrinkBackward},
+      {"native_dropout_backward(grad_output, mask, scale=1.0)", kSmooth,
+       [](In a) { return a[0] * a[1] * a[2]; }},
   };
 }
 

@@ -16,6 +16,7 @@ struct Alias {
 
 constexpr auto kAliases = std::to_array<Alias>({
     {"absolute", "abs"},
+    {"alias", "clone"},
     {"arccos", "acos"},
     {"arccosh", "acosh"},
     {"arcsin", "asin"},
@@ -27,7 +28,9 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"clip", "clamp"},
     {"concat", "cat"},
     {"concatenate", "cat"},
+    {"conj_physical", "clone"},
     {"divide", "div"},
+    {"embedding_bag_forward_only", "embedding_bag"},
     {"fix", "trunc"},
     {"greater", "gt"},
     {"greater_equal", "ge"},
@@ -41,6 +44,10 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"subtract", "sub"},
     {"swapaxes", "transpose"},
     {"swapdims", "transpose"},
+    {"unsafe_index", "index"},
+    {"unsafe_index_put", "index_put"},
+    {"unsafe_view", "view"},
+    {"view_dtype", "view"},
 });
 
 std::map<std::string, CatalogEntry, std::less<>> makeCatalog() {
@@ -53,7 +60,14 @@ std::map<std::string, CatalogEntry, std::less<>> makeCatalog() {
              entry.signature.text);
     }
   };
-  for (const auto table : {basicFunctions, mathFunctions, activations}) add(table());
+  for (const auto table :
+       {basicFunctions, mathFunctions, activations, specialFunctions, bitFunctions}) {
+    add(table());
+  }
+  for (const auto table :
+       {integrals, bits, parts, scatters, searches, orders, embeddings, randomNumbers, distances}) {
+    add(table());
+  }
   for (const auto table :
        {views, slices, joins, lookups, factories, reductions, normalizations, products}) {
     add(table());

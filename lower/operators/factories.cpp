@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "lower/arithmetic.h"
+#include "lower/operators/shapes.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
@@ -9,30 +10,29 @@ namespace {
 /// PyTorch's default for a Python number.
 Type defaultType(Type number) { return isFloat(number) ? Type::F32 : number; }
 
-Tensor filled(const Call& call, const Shape& shape, Type otherwise, std::optional<double> value) {
+Tensor filled(const Call& call, const Shape& shape, Type otherwise, std::string_view value) {
   const Type type = call.type("dtype", otherwise);
   return call.define(shape, [&](Body& body, const Subscripts&) {
-    return value ? body.constant(type, *value)
-                 : body.rounded(call.scalar(body, "fill_value", type));
+    return body.rounded(call.scalar(body, value, type));
   });
 }
 
 Value full(const Call& call) {
-  return filled(call, call.shape("size"), defaultType(call.scalarType("fill_value")), {});
+  return filled(call, call.shape("size"), defaultType(call.scalarType("fill_value")), "fill_value");
 }
 
 Value fullLike(const Call& call) {
-  return filled(call, call.tensor().sizes, call.tensor().type, {});
+  return filled(call, call.tensor().sizes, call.tensor().type, call.parameters()[1].text);
 }
 
 template <int value>
 Value constant(const Call& call) {
-  return filled(call, call.shape("size"), Type::F32, value);
+  return constantTensor(call, call.shape("size"), call.type("dtype", Type::F32), value);
 }
 
 template <int value>
 Value constantLike(const Call& call) {
-  return filled(call, call.tensor().sizes, call.tensor().type, value);
+  return constantTensor(call, call.tensor().sizes, call.type("dtype", call.tensor().type), value);
 }
 
 Value integerRange(const Call& call, const Index& start, const Index& end, const Index& step) {
@@ -84,6 +84,26 @@ Value arange(const Call& call) {
                    realConstant(call, "step"));
 }
 
+/// Each half counts from its own end, so that both ends are exact.
+Value linspace(const Call& call) {
+  const Index count = call.size("steps");
+  call.require(lessEqual(0, count), "the number of steps must not be negative");
+  const Type type = call.type("dtype", Type::F32);
+  if (type == Type::Bool) call.reject("dtype", "a type of numbers");
+  return call.define({count}, [&](Body& body, const Subscripts& at) {
+    const auto real = [&](const Index& value) { return convert(body.index(value), Type::F64); };
+    const auto bound = [&](std::string_view name) {
+      return convert(call.scalar(body, name, isFloat(type) ? Type::F64 : type), Type::F64);
+    };
+    const Element start = bound("start");
+    const Element end = bound("end");
+    const Element step = (end - start) / real(max(count - 1, 1));
+    const Element isEarly = body.test(less(at[0], max(floorDiv(count, 2), 1)));
+    return body.cast(
+        select(isEarly, start + step * real(at[0]), end - step * real(count - 1 - at[0])), type);
+  });
+}
+
 Value eye(const Call& call) {
   const Shape shape = {call.size("n"), call.size(call.has("m") ? "m" : "n")};
   for (const Index& size : shape) call.require(lessEqual(0, size), "a size must not be negative");
@@ -102,6 +122,15 @@ std::vector<Operator> factories() {
       {"full_like(input, fill_value, dtype=none)", fullLike},
       {"zeros_like(input, dtype=none)", constantLike<0>},
       {"ones_like(input, dtype=none)", constantLike<1>},
+      {"fill(input, value)", fullLike},
+      {"scalar_tensor(s, dtype=none)",
+       [](const Call& call) { return filled(call, {}, Type::F32, "s"); }},
+      // Only a graph's results have strides.
+      {"empty(size, dtype=none)", constant<0>},
+      {"empty_strided(size, stride, dtype=none)", constant<0>},
+      {"empty_permuted(size, physical_layout, dtype=none)", constant<0>},
+      {"empty_like(input, dtype=none)", constantLike<0>},
+      {"linspace(start, end, steps, dtype=none)", linspace},
       {"arange(start=none, end=none, step=1, dtype=none)", arange},
       {"eye(n, m=none, dtype=none)", eye},
   };

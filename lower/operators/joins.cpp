@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "lower/arithmetic.h"
+#include "lower/operators/scattering.h"
+#include "lower/operators/shapes.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
@@ -85,39 +87,90 @@ void requirePaddable(const Call& call, std::string_view mode, const Index& amoun
   }
 }
 
+/// Two amounts for each of the input's last dimensions, the last first.
+class Padding {
+ public:
+  Padding(const Call& call, std::string_view parameter, std::string_view mode)
+      : call_(call),
+        x_(call.tensor()),
+        mode_(mode),
+        amounts_(call.sizes(parameter)),
+        shape_(x_.sizes) {
+    if (amounts_.size() % 2 != 0 || amounts_.size() > 2 * x_.sizes.size()) {
+      call.reject(parameter, "two amounts for each of some last dimensions");
+    }
+    for (std::size_t i = 0; i < amounts_.size(); ++i) {
+      const std::size_t dim = shape_.size() - 1 - i / 2;
+      requirePaddable(call, mode, amounts_[i], x_.sizes[dim]);
+      shape_[dim] = shape_[dim] + amounts_[i];
+    }
+    for (const Index& size : shape_)
+      call.require(lessEqual(0, size), "it removes more than there is");
+  }
+
+  Tensor padded() const {
+    if (mode_ != "constant") {
+      return call_.view(x_, shape_, [&](const Subscripts& at) { return sourceOf(at); });
+    }
+    return call_.define(shape_, [&](Body& body, const Subscripts& point) {
+      const Subscripts at = sourceOf(point);
+      Element isInside = body.guard();
+      for (int dim = firstDim(); dim < x_.rank(); ++dim) {
+        isInside = isInside & body.test(lessEqual(0, at[dim]));
+        isInside = isInside & body.test(less(at[dim], x_.sizes[dim]));
+      }
+      const Element inner = body.under(isInside, [&] { return body.load(x_, at); });
+      if (!call_.has("value")) return select(isInside, inner, 0);
+      return select(isInside, inner, body.rounded(call_.scalar(body, "value", x_.type)));
+    });
+  }
+
+  Tensor gradient() const {
+    const Tensor& gradient = call_.floatTensor("grad_output");
+    call_.requireShape(gradient, shape_, "the gradient");
+    const auto destination = [&](Body& body, const Subscripts& at) {
+      return Destination{.at = sourceOf(at), .isValid = body.guard()};
+    };
+    return scattered(call_, constantTensor(call_, x_.sizes, gradient.type, 0),
+                     {.points = shape_,
+                      .firstDim = firstDim(),
+                      .dimCount = x_.rank() - firstDim(),
+                      .destination = destination,
+                      .value = elementsOf(gradient)},
+                     loop::Reducer::Sum);
+  }
+
+ private:
+  int firstDim() const { return x_.rank() - static_cast<int>(amounts_.size() / 2); }
+
+  Subscripts sourceOf(Subscripts at) const {
+    for (std::size_t dim = firstDim(); dim < at.size(); ++dim) {
+      at[dim] = at[dim] - amounts_[2 * (at.size() - 1 - dim)];
+      if (mode_ != "constant") at[dim] = foldedBack(mode_, at[dim], x_.sizes[dim]);
+    }
+    return at;
+  }
+
+  const Call& call_;
+  const Tensor& x_;
+  std::string_view mode_;
+  Shape amounts_;
+  Shape shape_;
+};
+
 Value pad(const Call& call) {
-  const Tensor& x = call.tensor();
-  const Shape amounts = call.sizes("pad");
   const std::string_view mode =
       call.choice("mode", {"constant", "reflect", "replicate", "circular"});
-  if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.sizes.size()) {
-    call.reject("pad", "two amounts for each of some last dimensions");
-  }
   if (mode != "constant" && call.has("value") && !call.isConstant("value", 0)) {
     call.reject("value", "none in this mode");
   }
-  Shape shape = x.sizes;
-  const std::size_t firstPadded = shape.size() - amounts.size() / 2;
-  for (std::size_t i = 0; i < amounts.size(); ++i) {
-    const std::size_t dim = shape.size() - 1 - i / 2;
-    requirePaddable(call, mode, amounts[i], x.sizes[dim]);
-    shape[dim] = shape[dim] + amounts[i];
-  }
-  for (const Index& size : shape) call.require(lessEqual(0, size), "it removes more than there is");
+  return Padding(call, "pad", mode).padded();
+}
 
-  return call.define(shape, [&](Body& body, Subscripts at) {
-    Element isInside = body.guard();
-    for (std::size_t dim = firstPadded; dim < at.size(); ++dim) {
-      at[dim] = at[dim] - amounts[2 * (at.size() - 1 - dim)];
-      if (mode != "constant") at[dim] = foldedBack(mode, at[dim], x.sizes[dim]);
-      isInside = isInside & body.test(lessEqual(0, at[dim]));
-      isInside = isInside & body.test(less(at[dim], x.sizes[dim]));
-    }
-    if (mode != "constant") return body.load(x, at);
-    const Element inner = body.under(isInside, [&] { return body.load(x, at); });
-    if (!call.has("value")) return select(isInside, inner, 0);
-    return select(isInside, inner, body.rounded(call.scalar(body, "value", x.type)));
-  });
+Value padEdges(const Call& call) {
+  const Padding padding(call, "padding",
+                        call.name().starts_with("reflection") ? "reflect" : "replicate");
+  return call.name().ends_with("backward") ? padding.gradient() : padding.padded();
 }
 
 template <bool isUpper>
@@ -140,6 +193,20 @@ std::vector<Operator> joins() {
       {"cat(tensors, dim=0)", cat},
       {"stack(tensors, dim=0)", stack},
       {"pad(input, pad, mode=\"constant\", value=none)", pad},
+      {"constant_pad_nd(input, pad, value=0)",
+       [](const Call& call) { return Padding(call, "pad", "constant").padded(); }},
+      {"reflection_pad1d(input, padding)", padEdges},
+      {"reflection_pad2d(input, padding)", padEdges},
+      {"reflection_pad3d(input, padding)", padEdges},
+      {"reflection_pad1d_backward(grad_output, input, padding)", padEdges},
+      {"reflection_pad2d_backward(grad_output, input, padding)", padEdges},
+      {"reflection_pad3d_backward(grad_output, input, padding)", padEdges},
+      {"replication_pad1d(input, padding)", padEdges},
+      {"replication_pad2d(input, padding)", padEdges},
+      {"replication_pad3d(input, padding)", padEdges},
+      {"replication_pad1d_backward(grad_output, input, padding)", padEdges},
+      {"replication_pad2d_backward(grad_output, input, padding)", padEdges},
+      {"replication_pad3d_backward(grad_output, input, padding)", padEdges},
       {"tril(input, diagonal=0)", triangle<false>},
       {"triu(input, diagonal=0)", triangle<true>},
   };

@@ -176,6 +176,22 @@ Element xlogy(In a) {
   return select(eq(a[0], 0) & ~isNan(a[1]), 0, a[0] * a.benign(Scalar::Log, {a[1]}));
 }
 
+Element isClose(In a) {
+  const Type type = isFloat(a.type()) ? computeType(a.type()) : Type::F32;
+  const auto real = [&](std::size_t i) { return convert(i < 2 ? a[i] : a.unconverted(i), type); };
+  const Element error = magnitude(real(0) - real(1));
+  const Element isNear = (error < kInfinity) & (error <= real(3) + magnitude(real(2) * real(1)));
+  const Element result = eq(a[0], a[1]) | isNear;
+  return a.call().flag("equal_nan") ? result | (isNan(a[0]) & isNan(a[1])) : result;
+}
+
+Element floatPower(In a) {
+  return apply(Scalar::Pow, convert(a.unconverted(0), Type::F64),
+               convert(a.unconverted(1), Type::F64));
+}
+
+Element angle(In a) { return select(a[0] < 0, std::numbers::pi, select(isNan(a[0]), a[0], 0)); }
+
 Element maskedFill(In a) { return select(a.unconverted(1), a.body().rounded(a[2]), a[0]); }
 
 }  // namespace
@@ -199,6 +215,8 @@ std::vector<Elementwise> basicFunctions() {
       {"abs(input)", kNumbers, Scalar::Abs},
       {"add(input, other, alpha=1)", kAnyType, [](In a) { return a[0] + scaledOther(a); }},
       {"sub(input, other, alpha=1)", kNumbers, subtract},
+      {"rsub(input, other, alpha=1)", kNumbers,
+       [](In a) { return a[1] - (a.constant(2) == 1 ? a[0] : a[2] * a[0]); }},
       {"mul(input, other)", kAnyType, Scalar::Mul},
       {"true_divide(input, other)", kReals, Scalar::Div},
       {"div(input, other, rounding_mode=none)", kReals, divide},
@@ -208,6 +226,7 @@ std::vector<Elementwise> basicFunctions() {
       {"fmod(input, other)", kNumbers | kJumps,
        [](In a) { return apply(Scalar::Rem, a[0], a.divisor(1)); }},
       {"pow(input, exponent)", kNumbers | kWide, power},
+      {"float_power(input, exponent)", kAnyType, floatPower},
       {"square(input)", kAnyType, square},
       {"reciprocal(input)", kReals,
        [](In a) { return a.benign(Scalar::Div, {a.number(1), a[0]}); }},
@@ -223,6 +242,7 @@ std::vector<Elementwise> basicFunctions() {
       {"le(input, other)", kAnyType | kJumps, Scalar::Le},
       {"gt(input, other)", kAnyType | kJumps, [](In a) { return a[0] > a[1]; }},
       {"ge(input, other)", kAnyType | kJumps, [](In a) { return a[0] >= a[1]; }},
+      {"isclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=false)", kAnyType | kJumps, isClose},
       {"isnan(input)", kAnyType, floatIs<isNan>},
       {"isinf(input)", kAnyType | kJumps, floatIs<infinite>},
       {"isposinf(input)", kAnyType | kJumps, floatIs<positiveInfinity>},
@@ -292,6 +312,7 @@ std::vector<Elementwise> mathFunctions() {
       {"acos(input)", kReals, Scalar::Acos},
       {"atan(input)", kReals, Scalar::Atan},
       {"atan2(input, other)", kReals, Scalar::Atan2},
+      {"angle(input)", kReals | kJumps, angle},
       {"sinc(input)", kReals | kWide, sinc},
       {"deg2rad(input)", kReals, [](In a) { return a[0] * kDegree; }},
       {"rad2deg(input)", kReals, [](In a) { return a[0] * (1 / kDegree); }},

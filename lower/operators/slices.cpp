@@ -32,11 +32,6 @@ Index sliceBound(const Site& site, const Index& size, const Value& bound, const 
   return ifNegative.proves(lessEqual(place + size, 0)) ? place : fromEitherEnd(site, size, place);
 }
 
-int dimOf(const Call& call) {
-  if (call.tensor().rank() == 0) call.reject("input", "a tensor with dimensions");
-  return call.dim("dim", call.tensor().rank());
-}
-
 Tensor stretchOf(const Call& call, int dim, const Stretch& stretch) {
   Shape shape = call.tensor().sizes;
   shape[dim] = stretch.length;
@@ -119,9 +114,11 @@ Value equalPieces(const Call& call, int dim, const Index& length, std::int64_t c
 Value split(const Call& call) {
   const int dim = dimOf(call);
   const Index& size = call.tensor().sizes[dim];
-  const Shape lengths = call.shape("split_size_or_sections");
-  if (call["split_size_or_sections"].size() != nullptr) {
+  const std::string_view parameter = call.parameters()[1].text;
+  const Shape lengths = call.shape(parameter);
+  if (call[parameter].size() != nullptr) {
     const Index& length = lengths.front();
+    if (size == 0) return piecesOf(call, dim, {0});
     call.require(less(0, length), "the length of a piece must be positive");
     return equalPieces(call, dim, length, pieceCount(call, max(ceilDiv(size, length), 1)));
   }
@@ -158,6 +155,11 @@ Value unbind(const Call& call) {
 
 }  // namespace
 
+int dimOf(const Call& call) {
+  if (call.tensor().rank() == 0) call.reject("input", "a tensor with dimensions");
+  return call.dim("dim", call.tensor().rank());
+}
+
 Stretch sliceOf(const Site& site, const Index& size, const Value& start, const Value& stop,
                 const Value& step) {
   if (!step.isNone() && step.size() == nullptr) {
@@ -185,6 +187,7 @@ std::vector<Operator> slices() {
       {"select(input, dim, index)", selectLayer},
       {"narrow(input, dim, start, length)", narrow},
       {"split(input, split_size_or_sections, dim=0)", split},
+      {"split_with_sizes(input, split_sizes, dim=0)", split},
       {"chunk(input, chunks, dim=0)", chunk},
       {"unbind(input, dim=0)", unbind},
   };

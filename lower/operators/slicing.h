@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "lower/site.h"
+#include "lower/call.h"
 
 namespace gpucg::lower {
 
@@ -13,6 +13,9 @@ struct Stretch {
   Index length;
   Index step = 1;
 };
+
+/// The argument `dim`, of an input that is not a scalar.
+int dimOf(const Call& call);
 
 /// Python's `start:stop:step` of a dimension. Each part is an integer or `none`.
 Stretch sliceOf(const Site& site, const Index& size, const Value& start, const Value& stop,

@@ -22,6 +22,18 @@ std::vector<Elementwise> conversions();
 
 std::vector<Operator> controls();
 std::vector<Operator> hostValues();
+std::vector<Elementwise> specialFunctions();
+std::vector<Elementwise> bitFunctions();
+
+std::vector<Operator> integrals();
+std::vector<Operator> bits();
+std::vector<Operator> parts();
+std::vector<Operator> scatters();
+std::vector<Operator> searches();
+std::vector<Operator> orders();
+std::vector<Operator> embeddings();
+std::vector<Operator> randomNumbers();
+std::vector<Operator> distances();
 std::vector<Operator> views();
 std::vector<Operator> slices();
 std::vector<Operator> joins();

@@ -1,40 +1,15 @@
 #include <algorithm>
-#include <numeric>
 
 #include "ir/index/simplify.h"
+#include "ir/ranges.h"
+#include "lower/arithmetic.h"
+#include "lower/operators/bits.h"
+#include "lower/operators/patches.h"
+#include "lower/operators/shapes.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
 namespace {
-
-/// The subscripts in `from` of the element at `at` in `to`, which has the same volume. Runs of
-/// dimensions with equal products are mapped apart, so that most need no division.
-Subscripts reshapedSubscripts(std::span<const Index> from, std::span<const Index> to,
-                              std::span<const Index> at) {
-  for (std::size_t i = 1; i < from.size(); ++i) {
-    for (std::size_t j = 0; j <= to.size(); ++j) {
-      if (product(from.first(i)) != product(to.first(j))) continue;
-      Subscripts head = reshapedSubscripts(from.first(i), to.first(j), at.first(j));
-      const Subscripts tail = reshapedSubscripts(from.subspan(i), to.subspan(j), at.subspan(j));
-      head.insert(head.end(), tail.begin(), tail.end());
-      return head;
-    }
-  }
-  const Index position = flatten(at, to);
-  Subscripts subscripts = contiguousStrides(from);
-  for (std::size_t i = 0; i < from.size(); ++i) {
-    subscripts[i] = floorDiv(position, subscripts[i]);
-    if (i > 0) subscripts[i] = mod(subscripts[i], from[i]);
-  }
-  return subscripts;
-}
-
-Tensor reshaped(const Call& call, const Tensor& x, const Shape& shape) {
-  return call.view(x, shape, [&](const Subscripts& at) {
-    if (product(x.sizes) == 0) return Subscripts(x.sizes.size());
-    return reshapedSubscripts(x.sizes, shape, at);
-  });
-}
 
 /// `written`, with its -1 replaced by what gives the volume of `source`.
 Shape inferShape(const Call& call, Shape written, const Shape& source) {
@@ -66,6 +41,43 @@ Value reshape(const Call& call) {
   return reshaped(call, x, inferShape(call, call.sizes(call.parameters()[1].text), x.sizes));
 }
 
+Value view(const Call& call) {
+  if (call.has("size") == call.has("dtype")) call.fail("it needs either a size or a type");
+  const std::string_view given = call.has("size") ? "size" : "dtype";
+  if (given == "size" && call[given].as<Type>() == nullptr) return reshape(call);
+  return reinterpreted(call, call.tensor(), call.type(given, Type::F32));
+}
+
+/// Elements beyond the old ones are unspecified, and here 0.
+Value resize(const Call& call) {
+  const Tensor& x = call.tensor();
+  const Shape shape = call.shape("size");
+  return call.define(shape, [&](Body& body, const Subscripts& at) {
+    const Index position = flatten(at, shape);
+    const Element isOld = body.test(less(position, product(x.sizes)));
+    const auto old = [&] { return body.load(x, unflattened(position, x.sizes)); };
+    return select(isOld, body.under(isOld, old), 0);
+  });
+}
+
+Value unfold(const Call& call) {
+  const Tensor x = withDims(call, call.tensor());
+  const int dim = call.dim("dimension", x.rank());
+  const Index length = call.size("size");
+  const Index step = call.size("step");
+  call.require(less(0, step), "the step must be positive, but is {}", toString(step));
+  for (const Index& margin : {length, x.sizes[dim] - length}) {
+    call.require(lessEqual(0, margin), "a window of {} does not fit in a size of {}",
+                 toString(length), toString(x.sizes[dim]));
+  }
+  if (call.tensor().rank() == 0) return call.view(x, {length}, [](Subscripts at) { return at; });
+  Shape shape = replacedAt(x.sizes, dim, floorDiv(x.sizes[dim] - length, step) + 1);
+  shape.push_back(length);
+  return call.view(x, shape, [&](const Subscripts& at) {
+    return replacedAt(erasedAt(at, x.rank()), dim, at[dim] * step + at.back());
+  });
+}
+
 Tensor replaceDims(const Call& call, int first, int last, const Shape& sizes) {
   Shape shape = call.tensor().sizes;
   shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), sizes.begin(),
@@ -95,12 +107,6 @@ Value unsqueeze(const Call& call) {
   return replaceDims(call, dim, dim, {1});
 }
 
-std::vector<int> allDims(int rank) {
-  std::vector<int> dims(rank);
-  std::iota(dims.begin(), dims.end(), 0);
-  return dims;
-}
-
 Value squeeze(const Call& call) {
   const Tensor& x = call.tensor();
   const std::vector<int> dims = call.has("dim") ? call.dims("dim", x.rank()) : allDims(x.rank());
@@ -119,13 +125,15 @@ Value squeeze(const Call& call) {
 
 Tensor permuted(const Call& call, const std::vector<int>& order) {
   const Tensor& x = call.tensor();
-  Shape shape;
-  for (const int dim : order) shape.push_back(x.sizes[dim]);
-  return call.view(x, shape, [&](const Subscripts& at) {
+  const auto toResult = [&](const Subscripts& at) {
+    return mapped(order, [&](int dim) { return at[dim]; });
+  };
+  const auto toSource = [&](const Subscripts& at) {
     Subscripts source(at.size());
     for (std::size_t i = 0; i < at.size(); ++i) source[order[i]] = at[i];
     return source;
-  });
+  };
+  return rearranged(call, x, toResult(x.sizes), toSource, toResult);
 }
 
 Value permute(const Call& call) {
@@ -228,8 +236,17 @@ Tensor rolled(const Call& call, const Tensor& x, const std::vector<int>& dims) {
 
 Value roll(const Call& call) {
   const Tensor& x = call.tensor();
-  if (call.has("dims")) return rolled(call, x, call.dims("dims", x.rank()));
-  return reshaped(call, rolled(call, reshaped(call, x, {product(x.sizes)}), {0}), x.sizes);
+  // A dimension may be listed twice.
+  std::vector<int> dims;
+  for (const Index& dim : call.has("dims") ? call.sizes("dims") : Shape()) {
+    const auto constant = dim.asConstant();
+    if (!constant || *constant < -x.rank() || *constant >= x.rank()) {
+      call.reject("dims", "dimensions of the input");
+    }
+    dims.push_back(static_cast<int>((*constant + x.rank()) % x.rank()));
+  }
+  if (!dims.empty()) return rolled(call, x, dims);
+  return reshaped(call, rolled(call, flattened(call, x), {0}), x.sizes);
 }
 
 Value size(const Call& call) {
@@ -239,6 +256,16 @@ Value size(const Call& call) {
   if (!call.has("dim")) return sizes;
   if (x.rank() == 0) call.reject("input", "a tensor with dimensions");
   return sizes[call.dim("dim", x.rank())];
+}
+
+Value copy(const Call& call) {
+  const Tensor& like = call.tensor();
+  const Tensor& source = call.tensor("src");
+  call.requireBroadcastsTo(source.sizes, like.sizes);
+  return call.define(like.sizes, [&](Body& body, const Subscripts& at) {
+    const Element value = body.broadcast(source, at);
+    return source.type == like.type ? value : body.cast(value, like.type);
+  });
 }
 
 Value same(const Call& call) { return call.tensor(); }
@@ -252,8 +279,11 @@ std::vector<Operator> views() {
       {"clone(input)", same},
       {"contiguous(input)", same},
       {"detach(input)", same},
+      {"copy(input, src)", copy},
       {"reshape(input, shape)", reshape},
-      {"view(input, size)", reshape},
+      {"view(input, size=none, dtype=none)", view},
+      {"resize(input, size)", resize},
+      {"unfold(input, dimension, size, step)", unfold},
       {"flatten(input, start_dim=0, end_dim=-1)", flattenDims},
       {"unflatten(input, dim, sizes)", unflatten},
       {"squeeze(input, dim=none)", squeeze},

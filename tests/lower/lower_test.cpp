@@ -134,8 +134,8 @@ std::string errorOf(const std::string& text) {
 TEST(Lower, ErrorsHaveAPlaceAndACause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"y = sofmax(x, 1)", "2:5: unknown operator 'sofmax'; did you mean 'softmax'?"},
-      {"y, i = topk(x, 5)", "unsupported 2:8: the operator 'topk' is unsupported"},
-      {"y = x[x > 0]", "unsupported 2:9: indexing by a mask"},
+      {"y, r = qr(x)", "unsupported 2:8: the operator 'qr' is unsupported"},
+      {"y = x[any(x)]", "unsupported 2:7: a mask with no dimensions"},
       {"y = softmax(x)", "2:5: 'dim' is missing from softmax(input, dim, dtype=none)"},
       {"y = exp(x, 1)", "2:12: too many arguments for exp(input)"},
       {"y = amax(x, keepdims=true)",

@@ -57,6 +57,8 @@ class TorchNames(dict):
             name, [torch, F, torch.Tensor, torch.ops.aten]
         )
         owner = next((owner for owner in owners if hasattr(owner, name)), None)
+        if owner is None and hasattr(torch.ops.aten, f"_{name}"):
+            owner, name = torch.ops.aten, f"_{name}"
         if owner is None:
             raise KeyError(name)
 
@@ -93,40 +95,47 @@ def sample(kind, *shape):
     return torch.randint(-9, 10, shape).to(TYPES[kind])
 
 
+def execute(folder, statements, inputs, sizes=None, options=()):
+    """Runs a graph whose results are `r0`, `r1`, ... `sizes` names those written as symbols."""
+    symbols = {value: name for name, value in (sizes or {}).items()}
+    parameters = [
+        f"{name}: {TYPE_NAMES[x.dtype]}[{', '.join(str(symbols.get(n, n)) for n in x.shape)}]"
+        for name, x in inputs.items()
+    ]
+    (folder / "g.ir").write_text(
+        f"graph g({', '.join(parameters)}) -> "
+        + f"({', '.join(f'r{i}' for i in range(len(statements)))}) {{\n"
+        + "".join(f"  r{i} {text}\n" for i, text in enumerate(statements))
+        + "}\n"
+    )
+    save_file(inputs, folder / "in.safetensors")
+    files = ["--input", folder / "in.safetensors", "--output", folder / "out.safetensors"]
+    command = [GPUCG, "run", folder / "g.ir", "--device", "sim", *files, *options]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def results_of(folder, statements, inputs, sizes=None, options=()):
+    done = execute(folder, statements, inputs, sizes, options)
+    assert done.returncode == 0, done.stderr + done.stdout[-2000:]
+    results = load_file(folder / "out.safetensors")
+    return [results[f"r{i}"] for i in range(len(statements))]
+
+
 @pytest.fixture
 def compare(tmp_path):
-    """Runs all cases as one graph. `sizes` names the sizes that are written as symbols."""
+    """Runs all cases as one graph."""
     torch.manual_seed(0)
 
-    def run(cases, inputs, sizes=None):
-        sizes = sizes or {}
-        symbols = {value: name for name, value in sizes.items()}
-        parameters = [
-            f"{name}: {TYPE_NAMES[x.dtype]}[{', '.join(str(symbols.get(n, n)) for n in x.shape)}]"
-            for name, x in inputs.items()
-        ]
+    def run(cases, inputs, sizes=None, options=()):
         pairs = [(f"= {case}", case) if isinstance(case, str) else case for case in cases]
         assert pairs
-        (tmp_path / "g.ir").write_text(
-            f"graph g({', '.join(parameters)}) -> "
-            + f"({', '.join(f'r{i}' for i in range(len(pairs)))}) {{\n"
-            + "".join(f"  r{i} {text}\n" for i, (text, _) in enumerate(pairs))
-            + "}\n"
-        )
-        save_file(inputs, tmp_path / "in.safetensors")
-        files = ["--input", tmp_path / "in.safetensors", "--output", tmp_path / "out.safetensors"]
-        command = [GPUCG, "run", tmp_path / "g.ir", "--device", "sim", *files]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr + done.stdout[-2000:]
-        results = load_file(tmp_path / "out.safetensors")
+        results = results_of(tmp_path, [text for text, _ in pairs], inputs, sizes, options)
         faults = []
-        for i, (text, meaning) in enumerate(pairs):
-            wanted = torch.as_tensor(in_pytorch(meaning, inputs | sizes))
+        for result, (text, meaning) in zip(results, pairs, strict=True):
+            wanted = torch.as_tensor(in_pytorch(meaning, inputs | (sizes or {})))
             rtol, atol = TOLERANCE.get(wanted.dtype, (0, 0))
             try:
-                torch.testing.assert_close(
-                    results[f"r{i}"], wanted, rtol=rtol, atol=atol, equal_nan=True
-                )
+                torch.testing.assert_close(result, wanted, rtol=rtol, atol=atol, equal_nan=True)
             except AssertionError as fault:
                 faults.append(f"{text}: {' '.join(str(fault).split())}")
         assert not faults, "\n".join(faults)
@@ -159,6 +168,12 @@ WITH_OPTIONS = """
     gelu(c); gelu(c, approximate="tanh"); leaky_relu(a, 0.2); elu(a, 2.0); celu(a, 0.5)
     softplus(a, 2.0, 3.0); threshold(a, 1, 5); hardtanh(a, 0, 3); softshrink(a, 1.0)
     softsign(f32(c)); tanhshrink(f32(c)); a == 0.1; a < 300
+    gcd(a, b); lcm(c, d); ldexp(c, i32(d)); ldexp(c, f32(d) / 8); frexp(a)[0]; frexp(a)[1]; angle(a)
+    float_power(a, b); rsub(a, b, alpha=2); isclose(a, b, rtol=0.2); isclose(a, b, 0.0, 1.0, true)
+    gelu_backward(d, c); gelu_backward(d, c, approximate="tanh"); silu_backward(d, c)
+    sigmoid_backward(c, d); tanh_backward(c, d); threshold_backward(a, b, 1)
+    softshrink_backward(a, d, 1.0); hardshrink_backward(a, d, 1.0)
+    native_dropout_backward(f32(a), b > 0, 1.25)
     u8(c * 20); i8(c * 20); i16(c); i32(c); i64(c); to(c, i32); to(a, dtype=f16)
 """
 ELEMENTWISE = [
