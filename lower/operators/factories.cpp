@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "lower/arithmetic.h"
+#include "lower/host.h"
+#include "lower/interpreter.h"
 #include "lower/operators/shapes.h"
 #include "lower/operators/tables.h"
 
@@ -47,26 +49,36 @@ Value integerRange(const Call& call, const Index& start, const Index& end, const
       });
 }
 
-double realConstant(const Call& call, std::string_view parameter) {
-  call.scalarType(parameter);
-  const auto* operand = call[parameter].as<Operand>();
-  const auto constant = operand != nullptr ? operand->constant() : std::nullopt;
-  if (!constant) {
-    unsupported(
-        call[parameter].location,
-        "arange over floats that are not constants is unsupported; scale a range of integers");
+Value realRange(const Call& call, const Value& start, std::string_view end) {
+  const Value& step = call["step"];
+  const auto host = [&](std::string_view function, const Value::List& operands) {
+    return applyOperator(call, function, operands);
+  };
+  const Value steps = host("div", {host("sub", {call[end], start}), step});
+  const Value lowest = Operand{.value = Index(0)};
+  const Value highest = Operand{.value = Index(std::int64_t{1} << 62)};
+  const Failure failure = call.failure("a step of {} does not lead from {} to {}", describe(step),
+                                       describe(start), describe(call[end]));
+  for (const Value& holds :
+       {host("ge", {steps, lowest}), host("lt", {steps, highest}), host("isfinite", {step})}) {
+    requireTrue(call, *holds.as<Operand>(), failure);
   }
-  return *constant;
-}
-
-Value realRange(const Call& call, double start, double end, double step) {
-  const double count = std::ceil((end - start) / step);
-  const bool isCountable = (end - start) / step >= 0 && count < 0x1p62 && std::isfinite(step);
-  if (!isCountable) call.fail("a step of {} does not lead from {} to {}", step, start, end);
   const Type type = call.type("dtype", Type::F32);
-  if (!isFloat(type)) call.reject("dtype", "a float type, like the bounds");
-  return call.define({static_cast<std::int64_t>(count)}, [&](Body& body, const Subscripts& at) {
-    return body.cast(start + convert(body.index(at[0]), Type::F64) * step, type);
+  for (const Value& part : {start, step}) {
+    const auto constant = part.as<Operand>()->constant();
+    if (isFloat(type) || part.size() != nullptr || (constant && *constant == std::trunc(*constant)))
+      continue;
+    unsupported(
+        part.location,
+        "arange of integers from a start or by a step that may have a fraction is unsupported");
+  }
+  const Index count = *host("ceil", {steps}).size();
+  call.requireAny({lessEqual(0, count)}, failure);
+  return call.define({count}, [&](Body& body, const Subscripts& at) {
+    const auto real = [&](const Value& number) {
+      return body.convert(*number.as<Operand>(), Type::F64);
+    };
+    return body.cast(real(start) + convert(body.index(at[0]), Type::F64) * real(step), type);
   });
 }
 
@@ -80,8 +92,11 @@ Value arange(const Call& call) {
   if (isSize(end) && isSize("step") && (!hasBoth || isSize("start"))) {
     return integerRange(call, hasBoth ? call.size("start") : 0, call.size(end), call.size("step"));
   }
-  return realRange(call, hasBoth ? realConstant(call, "start") : 0, realConstant(call, end),
-                   realConstant(call, "step"));
+  for (const char* name : {"start", "end", "step"}) {
+    const bool isGiven = call.has(name) || std::string_view(name) == "step";
+    if (isGiven && call[name].as<Operand>() == nullptr) call.reject(name, "a number");
+  }
+  return realRange(call, hasBoth ? call["start"] : Operand{.value = Index(0)}, end);
 }
 
 /// Each half counts from its own end, so that both ends are exact.
