@@ -1,6 +1,7 @@
 #include "sched/guards.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/ranges.h"
 
@@ -29,8 +30,9 @@ void Guards::add(const Condition& condition) {
 bool Guards::divisible(const Index& value, std::int64_t divisor) {
   if (facts_.knownDivisor(value) % divisor == 0) return true;
   if (latitude_.alignment == Latitude::Alignment::None) return false;
+  const std::int64_t step = std::gcd(facts_.knownDivisor(value.withOffset(0)), divisor);
+  if (value.offset() % step != 0) return false;
   const Condition condition = gpucg::divisible(value, divisor);
-  if (const auto decided = facts_.decide(condition)) return *decided;
   if (latitude_.alignment == Latitude::Alignment::AsHinted &&
       context_->hints(condition.value) != 0) {
     return false;
@@ -75,13 +77,13 @@ bool Guards::couldBeAtMost(const Index& value, std::int64_t limit) const {
 }
 
 std::vector<Condition> Guards::conditions() const {
-  std::vector<Condition> kept = conditions_;
-  for (const Condition& condition : conditions_) {
-    Facts others = context_->facts;
-    for (const Condition& other : kept) {
-      if (other != condition) others.assume(other);
-    }
-    if (others.proves(condition)) std::erase(kept, condition);
+  // Later conditions tend to be about the factors of what earlier ones are about.
+  std::vector<Condition> kept;
+  Facts later = context_->facts;
+  for (auto condition = conditions_.rbegin(); condition != conditions_.rend(); ++condition) {
+    if (later.knownDivisor(condition->value) == 0) continue;
+    kept.insert(kept.begin(), *condition);
+    later.assume(*condition);
   }
   for (const Index& magnitude : narrow_) kept.push_back(lessEqual(magnitude, kNarrowLimit));
   return kept;

@@ -36,7 +36,6 @@ class Guards {
   /// Whether `atMost` would say yes.
   bool couldBeAtMost(const Index& value, std::int64_t limit) const;
 
-  /// None of them follows from the others.
   std::vector<Condition> conditions() const;
   /// Whether every call that passes these passes `other`'s.
   bool implies(const Guards& other) const;

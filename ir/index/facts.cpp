@@ -12,6 +12,7 @@ constexpr std::int64_t kLargestDivisor = std::int64_t{1} << 31;
 
 /// A divisor of `a * b`.
 std::int64_t productDivisor(std::int64_t a, std::int64_t b) {
+  if (a == 0 || b == 0) return 0;
   return a > kLargestDivisor || b > kLargestDivisor ? std::max(a, b) : a * b;
 }
 
@@ -28,6 +29,14 @@ bool hasCompoundAtomsOf(const Index& value, const Index& other) {
   return hasAll;
 }
 
+bool isMonomial(const Index& value) { return value.terms().size() == 1 && value.offset() == 0; }
+
+/// Whether the term has all the factors of the divisor's first.
+bool mayDivide(const Index& divisor, const Term& term) {
+  return !divisor.terms().empty() &&
+         std::ranges::includes(term.factors, divisor.terms().front().factors);
+}
+
 }  // namespace
 
 void Facts::addRange(const Index& leaf, const Index& extent) {
@@ -38,8 +47,8 @@ void Facts::addRange(const Index& leaf, const Index& extent) {
 }
 
 void Facts::assume(const Condition& condition) {
-  if (proves(condition)) return;
   const Index& value = condition.value;
+  if (condition.relation == Relation::Zero ? knownDivisor(value) == 0 : proves(condition)) return;
   switch (condition.relation) {
     case Relation::NonNegative:
       nonNegative_.push_back(value);
@@ -74,7 +83,7 @@ bool Facts::proves(const Condition& condition) const {
   if (const auto constant = value.asConstant()) return satisfies(*constant, condition.relation);
   if (condition.relation == Relation::NonNegative) return provesNonNegative(value);
   if (condition.relation == Relation::Zero) {
-    return provesNonNegative(-value) && provesNonNegative(value);
+    return knownDivisor(value) == 0 || (provesNonNegative(-value) && provesNonNegative(value));
   }
   return std::ranges::any_of(nonZero_, [&](const Index& x) { return x == value || x == -value; }) ||
          provesNonNegative(value - 1) || provesNonNegative(-value - 1);
@@ -107,16 +116,17 @@ std::optional<Index> Facts::extentOf(const Atom& leaf) const {
 std::int64_t Facts::knownDivisor(const Atom& atom) const {
   if (atom.isLeaf()) return 1;
   const std::int64_t left = knownDivisor(atom.left());
-  if (atom.kind() != AtomKind::FloorDiv) return std::gcd(left, knownDivisor(atom.right()));
   const auto divisor = atom.right().asConstant();
-  return divisor && left % *divisor == 0 ? left / *divisor : 1;
+  const bool divides = divisor.value_or(0) > 0 && left % *divisor == 0;
+  if (atom.kind() == AtomKind::FloorDiv) return divides ? left / *divisor : 1;
+  return atom.kind() == AtomKind::Mod && divides ? 0 : std::gcd(left, knownDivisor(atom.right()));
 }
 
 std::int64_t Facts::knownDivisor(const Term& term) const {
   std::int64_t divisor = std::abs(term.coefficient);
   for (const Atom& factor : term.factors) divisor = productDivisor(divisor, knownDivisor(factor));
   for (const Multiple& multiple : multiples_) {
-    if (multiple.value.terms().size() != 1 || multiple.value.offset() != 0) continue;
+    if (!isMonomial(multiple.value) || !mayDivide(multiple.value, term)) continue;
     if (const auto quotient = exactQuotient(Index(term), multiple.value)) {
       divisor = jointDivisor(divisor, productDivisor(multiple.divisor, divisorOfTerms(*quotient)));
     }
@@ -134,6 +144,8 @@ std::int64_t Facts::divisorOfTerms(const Index& value) const {
 std::int64_t Facts::knownDivisor(const Index& value) const {
   std::int64_t divisor = divisorOfTerms(value);
   for (const Multiple& multiple : multiples_) {
+    const auto dividesTerm = [&](const Term& term) { return mayDivide(multiple.value, term); };
+    if (isMonomial(multiple.value) || std::ranges::none_of(value.terms(), dividesTerm)) continue;
     // An atom that the remainder gained could contain `value`, and lead back here for ever.
     if (!hasCompoundAtomsOf(value, multiple.value)) continue;
     const auto [quotient, remainder] = divide(value, multiple.value);

@@ -26,7 +26,7 @@ class Facts {
   /// The extent of a leaf that has a range.
   std::optional<Index> extentOf(const Atom& leaf) const;
 
-  /// The largest known constant that divides the value; 0 for the constant 0.
+  /// The largest known constant that divides the value; 0 if the value must be 0.
   std::int64_t knownDivisor(const Index& value) const;
 
   /// A uniform bound on the magnitude, if every leaf that is not a size has a range.

@@ -91,7 +91,7 @@ class Facts::Prover {
   /// Where the terms are multiples of `d`, the offset matters only in steps of `d`: the largest
   /// that says the same is the easiest to prove.
   Index tightened(const Index& value) const {
-    const std::int64_t step = facts_.knownDivisor(value - value.offset());
+    const std::int64_t step = facts_.knownDivisor(value.withOffset(0));
     return step > 1 ? value + (step - 1 - floorRemainder(value.offset(), step)) : value;
   }
 
@@ -172,7 +172,8 @@ class Facts::Prover {
   Index largestRemainder(const Atom& division) const {
     const Index remainder(Atom(AtomKind::Mod, division.left(), division.right()));
     if (std::ranges::count(facts_.nonNegative_, -remainder) > 0) return 0;
-    return division.right() - facts_.knownDivisor(remainder);
+    const std::int64_t step = facts_.knownDivisor(remainder);
+    return step == 0 ? 0 : division.right() - step;
   }
 
   const Facts& facts_;
