@@ -1,0 +1,53 @@
+"""The backend of `torch.compile`. It prints FX graphs as `.ir` text; all compiling is in C++.
+
+compiler   the whole way, for one function's forward and backward graphs
+placement  which nodes are compiled, which run in eager, and which cost nothing
+parts      runs of compiled nodes, with their inputs and results
+printer    a node's statements, by `writer` and its `rules`
+text       a part's `.ir` text
+host       the FX graph around the compiled parts
+private    all that uses PyTorch's private names
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from gpucg import Options
+from gpucg._torch import private, seeds
+from gpucg._torch.compiler import Compiler
+from torch import fx
+
+_ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
+
+
+def backend(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    mode: str | None = None,
+    options: Mapping[str, object] | None = None,
+) -> Callable[..., Any]:
+    settings = Options(mode, **(options or {}))
+    if torch.are_deterministic_algorithms_enabled():
+        settings = settings.replace(deterministic=True)
+    return compile_with(Compiler(settings, input_names(module)), module, inputs)
+
+
+def compile_with(
+    compiler: Compiler, module: fx.GraphModule, inputs: Sequence[Any]
+) -> Callable[..., Any]:
+    prepare = (lambda _: None) if compiler.options.fallback_random else seeds.share_seeds
+    return private.differentiate(module, inputs, compiler.forward, compiler.backward, prepare)
+
+
+def input_names(module: fx.GraphModule) -> list[str]:
+    return [_source_name(node) for node in module.graph.find_nodes(op="placeholder")]
+
+
+def _source_name(placeholder: fx.Node) -> str:
+    """`self_fc_weight` for `L['self']._modules['fc']._parameters['weight']`."""
+    words = re.findall(r"\w+", private.source_of(placeholder) or placeholder.name)
+    return "_".join(word for word in words if word not in _ACCESSORS)

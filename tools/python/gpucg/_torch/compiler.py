@@ -1,0 +1,154 @@
+"""Compiles the functional ATen graphs of one function: its forward, and later its backward."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from gpucg import Options, Unsupported, _programs, _wrappers
+from gpucg._native import Program
+from gpucg._torch import parts, private, seeds
+from gpucg._torch.host import Host
+from gpucg._torch.nodes import is_update
+from gpucg._torch.parts import Part, Step
+from gpucg._torch.placement import Place, Placement, device_of
+from gpucg._torch.text import Text, can_be_input, text_of
+from gpucg._torch.writer import Context
+from torch import fx
+
+log = logging.getLogger("gpucg")
+
+Build = Callable[[str, Options, torch.device], Program]
+
+
+class Compiler:
+    def __init__(
+        self, options: Options, input_names: Sequence[str] = (), build: Build = _programs.build
+    ) -> None:
+        self.options = options
+        self._input_names = input_names
+        self._build = build
+        self._programs: dict[str, Program] = {}
+        # What the backward graph learns from the forward, by the names of nodes.
+        self._wishes: dict[str, str] = {}
+        self._static: set[str] = set()
+        self._seed_is_ours: dict[str, bool] = {}
+
+    def forward(self, module: fx.GraphModule, _: Sequence[Any] = ()) -> _wrappers.Boxed:
+        inputs = module.graph.find_nodes(op="placeholder")
+        for node in inputs:
+            place = private.place_before_autograd(node)
+            if place is not None and place < len(self._input_names):
+                self._wishes[node.name] = self._input_names[place]
+        self._static = {inputs[i].name for i in private.static_inputs() if i < len(inputs)}
+        return self._compile(module, "forward")
+
+    def backward(self, module: fx.GraphModule, _: Sequence[Any] = ()) -> _wrappers.Boxed:
+        return self._compile(module, "backward")
+
+    def _compile(self, module: fx.GraphModule, name: str) -> _wrappers.Boxed:
+        seeds.complete_replays(module.graph)
+        refused: dict[Hashable, str] = {}
+        while True:
+            placement = self._place(module, refused)
+            steps = parts.cut(module.graph, placement)
+            _pass_inputs_straight(module.graph, steps, placement)
+            texts = {s: text_of(name, s, placement) for s in steps if isinstance(s, Part)}
+            if self._seeds_agree(placement, refused) and all(
+                self._try_to_build(part, text, placement, refused) for part, text in texts.items()
+            ):
+                break
+        self._note_fallbacks(placement)
+
+        host = Host(module, placement)
+        for step in steps:
+            if isinstance(step, Part):
+                host.run_compiled(step, texts[step], self._programs[str(texts[step])])
+            else:
+                host.run_in_eager(step)
+        inputs = list(enumerate(module.graph.find_nodes(op="placeholder")))
+        return _wrappers.wrap(
+            host.finish(),
+            self.options,
+            static_inputs=[i for i, node in inputs if node.name in self._static],
+            updated_inputs=[i for i, node in inputs if node in placement.updated],
+        )
+
+    def _place(self, module: fx.GraphModule, refused: dict[Hashable, str]) -> Placement:
+        values = private.leaves_of([node.meta.get("val") for node in module.graph.nodes])
+        context = Context(self.options, private.fake_mode_of(values), refused)
+        placement = Placement(module, context, device_of(values), self._wishes)
+        if not self.options.fallback:
+            for node, reason in placement.fallbacks.items():
+                raise Unsupported(f"{_describe(node, reason)}, and the option 'fallback' is off")
+        return placement
+
+    def _try_to_build(
+        self, part: Part, text: Text, placement: Placement, refused: dict[Hashable, str]
+    ) -> bool:
+        """If the compiler finds something unsupported, adds that to `refused`."""
+        source = str(text)
+        try:
+            if source not in self._programs:
+                log.debug("gpucg: compiling\n%s", source)
+                self._programs[source] = self._build(source, self.options, placement.device)
+        except Unsupported as error:
+            form = text.lines[error.line - 1].form if error.line else None
+            if form is not None and form not in refused:
+                refused[form] = error.reason
+            elif self.options.fallback:
+                refused |= {placement.names[node]: error.reason for node in part.nodes}
+            else:
+                raise
+            return False
+        return True
+
+    def _seeds_agree(self, placement: Placement, refused: dict[Hashable, str]) -> bool:
+        """A seed gives other numbers in eager, so a backward must run where its forward did."""
+        for node, seed in seeds.users(placement.printer.module.graph):
+            is_ours = placement.places[node] is not Place.EAGER
+            was_ours = self._seed_is_ours.get(seed.name, is_ours)
+            if is_ours and not was_ours:
+                refused[placement.names[node]] = "its forward is unsupported"
+                return False
+            if was_ours and not is_ours:
+                reason = _describe(node, placement.fallbacks[node])
+                raise Unsupported(f"{reason}; it cannot fall back, as its forward was compiled")
+        return True
+
+    def _note_fallbacks(self, placement: Placement) -> None:
+        for node, seed in seeds.users(placement.printer.module.graph):
+            self._seed_is_ours[seed.name] = placement.places[node] is not Place.EAGER
+        for node, reason in placement.fallbacks.items():
+            log.info("gpucg: %s", _describe(node, reason))
+            _programs.warn_once(f"{_title(node)} is unsupported, and runs in eager")
+
+
+def _title(node: fx.Node) -> str:
+    op = seeds.operator_of(node)
+    if not private.is_operator(op):  # Such as the wrapper of a custom operator that mutates.
+        op = next(filter(private.is_operator, node.args), op)
+    return str(op) if private.is_operator(op) else private.name_of(op)
+
+
+def _describe(node: fx.Node, reason: str) -> str:
+    title = _title(node)
+    plain = f"the operator {title} is unsupported"
+    return plain if reason == plain else f"{plain}: {reason}"
+
+
+def _pass_inputs_straight(graph: fx.Graph, steps: list[Step], placement: Placement) -> None:
+    """A lone part takes the graph's own inputs, so that no Python need stand before it."""
+    if len(steps) != 1 or not isinstance(steps[0], Part):
+        return
+    part, inputs = steps[0], list(graph.find_nodes(op="placeholder"))
+    unused = [placement.values[node] for node in inputs if node not in part.inputs]
+    # A call checks that an updated input overlaps no other, used or not.
+    if any(map(is_update, part.nodes)) and any(isinstance(v, torch.Tensor) for v in unused):
+        return
+    if set(part.inputs) <= set(inputs) and all(can_be_input(v, placement) for v in unused):
+        part.inputs = inputs
+        outputs = private.leaves_of(graph.output_node().args)
+        part.results.sort(key=lambda node: outputs.index(node) if node in outputs else 0)

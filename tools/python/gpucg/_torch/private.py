@@ -1,0 +1,277 @@
+"""Every use of a name that PyTorch may change without notice. Each has a test."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as functorch_config
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
+from torch._guards import TracingContext, detect_fake_mode
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+Compiler = Callable[[fx.GraphModule, Sequence[Any]], Callable[..., Any]]
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+# AOTAutograd.
+
+
+def differentiate(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    forward: Compiler,
+    backward: Compiler,
+    prepare_joint: Callable[[fx.Graph], None],
+) -> Callable[..., Any]:
+    """Traces to functional ATen graphs, which keep their mutations of inputs, and compiles them."""
+
+    def partition(joint: fx.GraphModule, joint_inputs: Any, **keywords: Any) -> Any:
+        prepare_joint(joint.graph)
+        # The other way passes generators around, which only Inductor's CUDA graphs know about.
+        with functorch_config.patch(graphsafe_rng_functionalization=False):
+            return min_cut_rematerialization_partition(joint, joint_inputs, **keywords)
+
+    compiled: Callable[..., Any] = aot_autograd(
+        fw_compiler=forward,
+        bw_compiler=backward,
+        partition_fn=partition,
+        keep_inference_input_mutations=True,
+    )(module, inputs)
+    return compiled
+
+
+def source_of(placeholder: fx.Node) -> str | None:
+    """How the user's code reaches an input of Dynamo's graph, such as `L['x']`."""
+    source = getattr(placeholder, "_dynamo_source", None)
+    return None if source is None else str(source.name)
+
+
+def place_before_autograd(placeholder: fx.Node) -> int | None:
+    """Which input of Dynamo's graph an input of AOTAutograd's is, if it is one."""
+    description = placeholder.meta.get("desc")
+    return description.idx if isinstance(description, PlainAOTInput) else None
+
+
+def static_inputs() -> list[int]:
+    """The places of the forward graph's parameters and buffers."""
+    context = TracingContext.try_get()
+    metadata = context and context.fw_metadata
+    return list(metadata.static_input_indices) if metadata else []
+
+
+def is_checkpointed(node: fx.Node) -> bool:
+    return bool(must_recompute(node))
+
+
+def cast_was_written(node: fx.Node) -> bool:
+    """Whether a cast is the user's own, and not part of an operator that arrived written out."""
+    origin = node.meta.get("original_aten", node.target)
+    return name_of(origin) in ("_to_copy", "copy", "copy_", "to")
+
+
+# Operators.
+
+
+def is_operator(target: object) -> bool:
+    return isinstance(target, OpOverload)
+
+
+def name_of(target: Any) -> str:
+    """`add` for `aten.add.Tensor`, `prims.iota` for `prims.iota.default`, `cond` for `cond`."""
+    if is_operator(target):
+        return str(target._schema.name).removeprefix("aten::").replace("::", ".")
+    return str(getattr(target, "__name__", target))
+
+
+def overload_of(operator: Any) -> str:
+    return str(operator._overloadname)
+
+
+def arguments_of(
+    operator: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A value for each parameter of the schema, in its order."""
+    given = dict(zip(defaults_of(operator), args, strict=False))
+    return defaults_of(operator) | given | dict(kwargs)
+
+
+@functools.cache
+def defaults_of(operator: OpOverload) -> dict[str, Any]:
+    """`...` stands for no default."""
+    return {
+        argument.name: argument.default_value if argument.has_default_value() else ...
+        for argument in operator._schema.arguments
+    }
+
+
+def is_mutating(target: Any) -> bool:
+    return is_operator(target) and bool(target._schema.is_mutable)
+
+
+def is_view(target: Any) -> bool:
+    return is_operator(target) and (target.is_view or name_of(target) == "_unsafe_view")
+
+
+def decomposition_of(operator: OpOverload) -> Callable[..., Any] | None:
+    decomposition: Callable[..., Any] | None = decomposition_table.get(operator)
+    if decomposition is None and operator._can_decompose():
+        decomposition = operator.decompose
+    return decomposition
+
+
+def aten_operators() -> list[OpOverload]:
+    names = (name.partition("::") for name in torch._C._dispatch_get_all_op_names())
+    parts = (name.partition(".") for space, _, name in names if space == "aten")
+    return [getattr(getattr(torch.ops.aten, name), form or "default") for name, _, form in parts]
+
+
+def leaves_of(value: Any) -> list[Any]:
+    return list(tree_leaves(value))
+
+
+# Symbolic numbers. `int()` or a comparison of one would add a guard.
+
+
+def expression_of(number: Any) -> sympy.Basic:
+    return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def hint_of(shape_env: Any, symbol: sympy.Symbol) -> sympy.Basic | None:
+    """None for a symbol that depends on data."""
+    return shape_env.backed_var_to_val.get(symbol)
+
+
+def guarded_facts(shape_env: Any) -> list[sympy.Basic]:
+    """What Dynamo's guards make sure of before each call."""
+    facts = []
+    for symbol, bounds in shape_env.var_to_range.items():
+        if symbol.is_integer and hint_of(shape_env, symbol) is not None:
+            sides = ((sympy.Ge, bounds.lower), (sympy.Le, bounds.upper))
+            facts += [rel(symbol, end, evaluate=False) for rel, end in sides if end.is_Integer]
+    return facts + [shape_env.replace(guard.expr) for guard in shape_env.guards]
+
+
+def append_expression(
+    graph: fx.Graph, expression: sympy.Basic, symbols: Mapping[sympy.Symbol, fx.Node]
+) -> Any:
+    """Adds the Python arithmetic that computes `expression`. Gives its node, or a number."""
+    tracer = fx.proxy.GraphAppendingTracer(graph)
+    proxies = {symbol: fx.Proxy(symbols[symbol], tracer) for symbol in expression.free_symbols}
+    value = sympy_interp(PythonReferenceAnalysis, proxies, expression)
+    return value.node if isinstance(value, fx.Proxy) else value
+
+
+# Fake tensors.
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, FakeTensor)
+
+
+def fake_mode_of(values: Sequence[Any]) -> Any:
+    fake = next(filter(is_fake, values), None)
+    return detect_fake_mode() or FakeTensorMode() if fake is None else fake.fake_mode
+
+
+def fresh_fake(fake_mode: Any, tensor: torch.Tensor) -> torch.Tensor:
+    """A new object that stands for the same tensor."""
+    if not is_fake(tensor):
+        tensor = fake_mode.from_tensor(tensor, static_shapes=True)
+    with faking(fake_mode):
+        return tensor.detach()
+
+
+def elements_of(tensor: torch.Tensor) -> Any:
+    """The nested list of a constant's values, or None if it is no constant."""
+    constant = tensor.constant if isinstance(tensor, FakeTensor) else tensor
+    with unset_fake_temporarily():
+        return None if constant is None else constant.tolist()
+
+
+class NeedsGuardError(RuntimeError):
+    """Some Python code branched on a size."""
+
+
+@contextlib.contextmanager
+def faking(fake_mode: Any) -> Iterator[None]:
+    """Operators run on fake tensors, and leave no guard or pending symbol behind."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(fake_mode)
+        stack.enter_context(enable_python_dispatcher())
+        stack.enter_context(torch._C._DisableAutocast())
+        stack.enter_context(torch.no_grad())
+        if fake_mode.shape_env is not None:
+            stack.enter_context(fake_mode.shape_env.suppress_guards())
+            stack.enter_context(fake_mode.shape_env.ignore_fresh_unbacked_symbols())
+        yield
+
+
+@contextlib.contextmanager
+def _deciding(shape_env: Any, strictly: bool) -> Iterator[None]:
+    """While strict, a question about sizes gets only an answer that holds for every call."""
+    if shape_env is None:
+        yield
+        return
+    lenient = functools.partial(type(shape_env).evaluate_expr, shape_env)
+
+    def strict(
+        expr: sympy.Basic,
+        hint: Any = None,
+        fx_node: Any = None,
+        size_oblivious: bool = False,
+        fallback_value: bool | None = None,
+        **_: Any,
+    ) -> Any:
+        answer = expr if expr.is_number else shape_env._maybe_evaluate_static(expr)
+        if answer is None and fallback_value is None:
+            raise NeedsGuardError(f"it would need a guard on {expr}")
+        return fallback_value if answer is None else answer
+
+    previous = vars(shape_env).get("evaluate_expr")
+    shape_env.evaluate_expr = strict if strictly else lenient
+    try:
+        yield
+    finally:
+        del shape_env.evaluate_expr
+        if previous is not None:
+            shape_env.evaluate_expr = previous
+
+
+Observer = Callable[[OpOverload, Sequence[Any], Mapping[str, Any], Any], None]
+
+
+class _Observing(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    def __init__(self, shape_env: Any, observer: Observer) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._shape_env = shape_env
+        self._observer = observer
+
+    def __torch_dispatch__(
+        self, operator: OpOverload, _: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        # The hints may pick a result's strides, on which no value depends.
+        with _deciding(self._shape_env, strictly=False):
+            result = operator(*args, **(kwargs or {}))
+        self._observer(operator, args, kwargs or {}, result)
+        return result
+
+
+def observe(fake_mode: Any, function: Callable[[], Any], observer: Observer) -> Any:
+    """Runs `function` on fake tensors, and shows each operator that it calls to `observer`."""
+    shape_env = fake_mode.shape_env
+    with faking(fake_mode), _deciding(shape_env, strictly=True), _Observing(shape_env, observer):
+        return function()

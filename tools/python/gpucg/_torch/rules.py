@@ -1,0 +1,177 @@
+"""The operators that the language spells in another way than ATen.
+
+A row is a template over the names of the operator's schema, or a function. A key is an operator's
+name, or its name and overload.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+import torch
+from gpucg._torch import attention, private, sizes
+from gpucg._torch.call import Call, Rule, Spelled
+from gpucg._torch.spelling import refuse
+
+
+def _slice(call: Call) -> str:
+    end = call.arguments["end"]
+    is_open = isinstance(end, int) and end >= 2**62
+    bounds = f"{call['start']}, {'none' if is_open else call['end']}"
+    return f"slice({call['self']}, {call['dim']}, {bounds}, {call['step']})"
+
+
+def _split(call: Call) -> Spelled:
+    """PyTorch has settled how many pieces there are, and their sizes."""
+    pieces: list[str | None] = []
+    start = sympy.Integer(0)
+    for piece in call.result:
+        length = sizes.sizes_of(piece)[call.arguments["dim"]]
+        extent = f"{call.writer.text(start)}, {call.writer.text(length)}"
+        pieces.append(f"narrow({call['self']}, {call['dim']}, {extent})")
+        start += length
+    return pieces
+
+
+def _unbind(call: Call) -> Spelled:
+    return [f"select({call['self']}, {call['dim']}, {i})" for i in range(len(call.result))]
+
+
+def _window(call: Call, source: torch.Tensor) -> str:
+    """The last arguments of `as_strided`, which count from the first element of `source`."""
+    offset = call.arguments["storage_offset"]
+    if offset is None:
+        offset = call.arguments["self"].storage_offset()
+    else:
+        call.writer.trust_offset(source)
+    relative = private.expression_of(offset) - private.expression_of(source.storage_offset())
+    texts = map(call.writer.text, (relative, sizes.strides_of(source)))
+    return f"{call['size']}, {call['stride']}, {', '.join(texts)}"
+
+
+def _as_strided(call: Call) -> str:
+    base = call.writer.base_of(call.arguments["self"])
+    if base.dtype != call.result.dtype:
+        raise refuse("as_strided of a view with another type")
+    return f"as_strided({call.writer.text(base)}, {_window(call, base)})"
+
+
+def _as_strided_scatter(call: Call) -> str:
+    window = _window(call, call.arguments["self"])
+    return f"as_strided_scatter({call['self']}, {call['src']}, {window})"
+
+
+def _resize(call: Call) -> str:
+    """Elements past the old end are undefined."""
+    source = call.arguments["self"]
+    if sizes.strides_of(source) or sizes.strides_of(call.result):
+        raise refuse("resizing a tensor that is not contiguous")
+    growth = sympy.prod(sizes.sizes_of(call.result)) - sympy.prod(sizes.sizes_of(source))
+    line = f"constant_pad_nd(flatten({call['self']}), [0, {call.writer.text(growth)}])"
+    return f"reshape({line}, {call['out_sizes']})"
+
+
+def _broadcast_in_dim(call: Call) -> str:
+    source = dict(
+        zip(call.arguments["broadcast_dimensions"], call.arguments["a"].shape, strict=True)
+    )
+    shape = call.writer.text([source.get(dim, 1) for dim in range(call.result.dim())])
+    return f"expand(reshape({call['a']}, {shape}), {call['out_sizes']})"
+
+
+def _assert_scalar(call: Call) -> None:
+    call.writer.emit(f"assert_scalar({call['self']}, {call['assert_msg']})")
+
+
+def _constrain_range(call: Call) -> None:
+    for key, relation in (("min", ">="), ("max", "<=")):
+        if call.arguments[key] is not None:
+            condition = f"{call['size']} {relation} {call[key]}"
+            call.writer.emit(f'assert_scalar({condition}, "a size is out of its range")')
+
+
+_ROWS: dict[str, str | Rule] = {
+    # Views. They take PyTorch's sizes for the result, so that both sides agree on its shape.
+    "alias clone detach lift_fresh lift_fresh_copy": "{self}",
+    "view _unsafe_view _reshape_alias reshape squeeze": "reshape({self}, {out_sizes})",
+    "view.dtype": "view({self}, dtype={out_type})",
+    "expand": "expand({self}, {out_sizes})",
+    "slice": _slice,
+    "split split_with_sizes unsafe_split unsafe_split_with_sizes": _split,
+    "unbind": _unbind,
+    "as_strided": _as_strided,
+    "as_strided_scatter": _as_strided_scatter,
+    "resize": _resize,
+    # Copies and new tensors.
+    "_to_copy": lambda call: call.cast("self"),
+    "copy": lambda call: call.fitted("src"),
+    "fill.Tensor": lambda call: call.fitted("value"),
+    "fill.Scalar": "full({out_sizes}, {value}, dtype={out_type})",
+    "full full_like new_full": "full({out_sizes}, {fill_value}, dtype={out_type})",
+    "scalar_tensor": "full([], {s}, dtype={out_type})",
+    "ones ones_like new_ones": "ones({out_sizes}, dtype={out_type})",
+    "zero zeros zeros_like new_zeros _efficientzerotensor empty empty_like empty_permuted "
+    "empty_strided new_empty new_empty_strided": "zeros({out_sizes}, dtype={out_type})",
+    "rand rand_like": "rand({out_sizes}, dtype={out_type}, seed={seed})",
+    "randn randn_like": "randn({out_sizes}, dtype={out_type}, seed={seed})",
+    "randint.default randint_like.default": (
+        "randint(0, {high}, {out_sizes}, dtype={out_type}, seed={seed})"
+    ),
+    "randint.low randint_like.low_dtype": (
+        "randint({low}, {high}, {out_sizes}, dtype={out_type}, seed={seed})"
+    ),
+    # Other names for parameters.
+    "embedding": "embedding({indices}, {weight})",
+    "_local_scalar_dense": "item({self})",
+    # Assertions.
+    "_assert_scalar": _assert_scalar,
+    "sym_constrain_range sym_constrain_range_for_size": _constrain_range,
+    "_assert_tensor_metadata": lambda _: None,
+    # What decompositions are made of.
+    "prims.convert_element_type": lambda call: call.cast("a"),
+    "prims.broadcast_in_dim": _broadcast_in_dim,
+    "prims.view_of prims.device_put": "{a}",
+    "prims.clone": "{self}",
+    "prims.reshape prims.collapse prims.collapse_view prims.split_dim prims.squeeze": (
+        "reshape({a}, {out_sizes})"
+    ),
+    "prims.transpose": "permute({a}, {permutation})",
+    "prims.rev": "flip({a}, {dims})",
+    "prims.cat": "cat({tensors}, {dim})",
+    "prims.where": "where({pred}, {a}, {b})",
+    "prims.iota": "to(arange({length}) * ({step}) + ({start}), {out_type})",
+    "prims.fill": "full({out_sizes}, {value}, dtype={out_type})",
+    "prims.empty prims.empty_strided prims.empty_permuted": "zeros({out_sizes}, dtype={out_type})",
+    "prims.sum": "sum({inp}, {dims}, dtype={out_type})",
+    "prims.prod": "prod({inp}, {dims}, dtype={out_type})",
+    "prims.amax": "amax({inp}, {dims})",
+    "prims.amin": "amin({inp}, {dims})",
+    "prims.var": "var({inp}, {dims}, correction={correction})",
+    "prims.div": lambda call: "div({self}, {other}{mode})".format(
+        self=call["self"],
+        other=call["other"],
+        mode="" if call.result.is_floating_point() else ', rounding_mode="trunc"',
+    ),
+}
+
+ROWS: dict[str, str | Rule] = {key: row for keys, row in _ROWS.items() for key in keys.split()}
+ROWS |= attention.RULES
+
+
+def rule_for(op: Any) -> Rule | None:
+    if "generator" in private.overload_of(op):
+        return None
+    name = private.name_of(op)
+    row = ROWS.get(f"{name}.{private.overload_of(op)}", ROWS.get(name))
+    return row.format_map if isinstance(row, str) else row
+
+
+def decomposition_for(op: Any) -> Callable[..., Any] | None:
+    name = private.name_of(op)
+    if name.startswith("prims.") and set(private.defaults_of(op)) <= {"self", "other"}:
+        # The elementwise primitives are ATen's operators, less broadcasting and promotion.
+        function: Callable[..., Any] | None = getattr(torch, name.removeprefix("prims."), None)
+        return function
+    return private.decomposition_of(op)
