@@ -14,8 +14,9 @@ using Stream = void*;
 using KernelHandle = void*;
 
 struct KernelImage {
-  std::string_view name;
-  /// What the device loads: PTX for CUDA; for the simulator, a ticket that it gave out.
+  std::string_view name;  ///< For messages: kernels of different names may share their code.
+  /// What the device loads: PTX with one entry for CUDA; for the simulator, a ticket that it gave
+  /// out.
   std::string_view code;
   std::uint32_t sharedBytes = 0;
 };

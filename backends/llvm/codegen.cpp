@@ -1,6 +1,7 @@
 #include "backends/llvm/codegen.h"
 
 #include <array>
+#include <utility>
 
 #include <llvm/ADT/SmallString.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -47,9 +48,15 @@ class Pipeline final : public llvm::legacy::PassManager {
   void add(llvm::Pass* added) override {
     std::unique_ptr<llvm::Pass> pass(added);
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
-    if (info != nullptr && llvm::is_contained(kSkippedPasses, info->getPassArgument())) return;
+    const llvm::StringRef name = info == nullptr ? "" : info->getPassArgument();
+    if (llvm::is_contained(kSkippedPasses, name)) return;
+    // Its later runs are there to clean up after the skipped passes.
+    if (name == "early-cse" && std::exchange(hasCse_, true)) return;
     PassManager::add(pass.release());
   }
+
+ private:
+  bool hasCse_ = false;
 };
 
 /// Packing leaves single conversions and extractions unused.

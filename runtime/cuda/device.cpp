@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <tuple>
+#include <utility>
 
 #include "runtime/cuda/driver.h"
 #include "runtime/error.h"
@@ -64,6 +64,15 @@ DeviceProperties propertiesOf(const Driver& driver, cuda::DeviceId device) {
       .maxGrid = {attribute(cuda::kMaxGridX), attribute(cuda::kMaxGridY),
                   attribute(cuda::kMaxGridZ)},
   };
+}
+
+/// The name of the PTX module's kernel, or nothing.
+std::string entryOf(std::string_view ptx) {
+  constexpr std::string_view kDirective = ".entry ";
+  const std::size_t directive = ptx.find(kDirective);
+  if (directive == std::string_view::npos) return "";
+  ptx.remove_prefix(directive + kDirective.size());
+  return std::string(ptx.substr(0, ptx.find('(')));
 }
 
 /// Makes a context the thread's current one for a while.
@@ -166,7 +175,7 @@ struct CudaDevice::State {
 
     Handle function = nullptr;
     const cuda::Result result =
-        driver.moduleFunction.address(&function, module, std::string(image.name).c_str());
+        driver.moduleFunction.address(&function, module, entryOf(image.code).c_str());
     if (result != cuda::kSuccess) {
       driver.fail(driver.moduleFunction.symbol, result, concat("loading kernel ", image.name));
     }
@@ -179,7 +188,7 @@ struct CudaDevice::State {
 
   Kernel& kernelFor(const KernelImage& image) {
     const std::scoped_lock lock(mutex);
-    return kernels[{std::string(image.name), image.sharedBytes, std::string(image.code)}];
+    return kernels[{image.sharedBytes, std::string(image.code)}];
   }
 
   /// The caller holds `mutex`.
@@ -203,7 +212,7 @@ struct CudaDevice::State {
   std::vector<Handle> modules;
   std::vector<Handle> events;
   std::vector<Handle> hostBlocks;
-  std::map<std::tuple<std::string, std::uint32_t, std::string>, Kernel> kernels;  ///< By image.
+  std::map<std::pair<std::uint32_t, std::string>, Kernel> kernels;  ///< By shared bytes and code.
   std::span<std::int32_t> unusedWords;
   Address nextWordAddress = 0;
 };

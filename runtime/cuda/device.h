@@ -36,7 +36,7 @@ class CudaDevice final : public Device {
   void download(std::span<std::byte> to, Address from) override;
   /// Bad input while the stream is being captured.
   void fetch(std::span<std::byte> to, Address from, Stream stream) override;
-  /// These two leave a capture undisturbed. Equal images are loaded once.
+  /// These two leave a capture undisturbed. Equal code is compiled once.
   KernelHandle load(const KernelImage& image) override;
   ErrorWord newErrorWord() override;
   void launch(const LaunchRequest& request) override;

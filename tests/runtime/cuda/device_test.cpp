@@ -105,14 +105,14 @@ TEST_F(Cuda, SaysWhyAKernelDoesNotLoad) {
             "kernel k needs 100001 bytes of shared memory, but Stand-in 10 has 100000 for a block");
 }
 
-TEST_F(Cuda, LoadsEqualImagesOnce) {
+TEST_F(Cuda, LoadsEqualCodeOnce) {
   CudaDevice device(0, kLibrary);
   KernelHandle first = device.load({"k", ".entry k"});
   const int resources = control.resources;
-  EXPECT_EQ(device.load({"k", ".entry k"}), first);
+  EXPECT_EQ(device.load({"twin", ".entry k"}), first);
   EXPECT_EQ(control.resources, resources);
   EXPECT_NE(device.load({"k", ".entry k", 50'000}), first);
-  EXPECT_NE(device.load({"j", ".entry j"}), first);
+  EXPECT_NE(device.load({"k", ".entry j(.param .u64 j_param_0)"}), first);
 }
 
 TEST_F(Cuda, GivesEachProgramItsOwnErrorWord) {

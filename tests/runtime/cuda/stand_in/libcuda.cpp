@@ -198,7 +198,7 @@ int cuModuleLoadDataEx(Module** module, const char* image, unsigned count, const
                        void** values) {
   return outsideCapture(__func__, [&] {
     if (std::string_view(image).starts_with(".entry ")) {
-      *module = acquire(new Module{image});
+      *module = acquire(new Module{{image, std::strcspn(image, "(")}});
       return 0;
     }
     std::map<int, void*> given;
