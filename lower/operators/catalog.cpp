@@ -74,6 +74,9 @@ std::map<std::string, CatalogEntry, std::less<>> makeCatalog() {
   }
   add(conversions());
   for (const auto table : {controls, hostValues}) add(table());
+  for (const auto table : {softmaxes, attentions, convolutions, pools, resamplings, gridSamplers}) {
+    add(table());
+  }
   for (const auto& [name, meaning] : kAliases)
     entries.emplace(name, entries.at(std::string(meaning)));
   return entries;

@@ -1,55 +1,28 @@
-#include <limits>
-#include <numeric>
-
 #include "lower/arithmetic.h"
-#include "lower/operators/rows.h"
+#include "lower/operators/layers.h"
+#include "lower/operators/norm.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
 namespace {
 
-using loop::Reducer;
-
-template <bool takesLog>
-Value softmax(const Call& call) {
-  const Tensor& x = call.tensor();
-  const Type type = call.type("dtype", x.type);
-  if (!isFloat(type)) call.fail("it needs floats, or a float 'dtype', but has {}", nameOf(type));
-  call.integer("dim");
-  const Rows rows(call, x.sizes, call.dims("dim", x.rank()));
-  const auto element = [&](Body& body, const Subscripts& at) {
-    const Element value = body.load(x, at);
-    return widened(type == x.type ? value : body.cast(value, type));
-  };
-  const Tensor top = rows.reduce(Reducer::Max, element, "max");
-  const auto shifted = [&](Body& body, const Subscripts& at) {
-    const Element value = element(body, at);
-    return value - rows.load(body, top, at);
-  };
-  // The logarithm of a sum near 1 would amplify the error of a relaxed term.
-  const auto power = [&](Body& body, const Subscripts& at) {
-    return body.apply(Scalar::Exp, {shifted(body, at)}, isHalf(type) && !takesLog);
-  };
-  const Tensor sum = rows.reduce(Reducer::Sum, power, "sum");
-  const auto ofSum = [&](Body& body, const Subscripts& row) {
-    return takesLog ? apply(Scalar::Log, body.load(sum, row)) : 1 / body.load(sum, row);
-  };
-  const Tensor scale = call.define(rows.kept(), ofSum, takesLog ? "log" : "scale");
-  return call.define(x.sizes, [&](Body& body, const Subscripts& at) {
-    const Element value = takesLog ? shifted(body, at) : power(body, at);
-    const Element ofRow = rows.load(body, scale, at);
-    return convert(takesLog ? value - ofRow : value * ofRow, type);
-  });
+const Tensor& floatsOfShape(const Call& call, std::string_view name, const Shape& shape) {
+  call.requireShape(call.floatTensor(name), shape, name);
+  return call.tensor(name);
 }
 
-std::vector<int> dimsFrom(int first, int rank) {
-  std::vector<int> dims(rank - first);
-  std::iota(dims.begin(), dims.end(), first);
-  return dims;
+void requireParameters(const Call& call, const Shape& shape) {
+  for (const std::string_view name : {"weight", "bias"}) {
+    if (call.has(name)) floatsOfShape(call, name, shape);
+  }
 }
 
-/// The trailing dimensions that a layer norm or an RMS norm works on.
-Rows normalizedRows(const Call& call) {
+const Tensor& gradientOf(const Call& call) {
+  return floatsOfShape(call, "grad_out", call.tensor().sizes);
+}
+
+/// Works on the trailing dimensions.
+Norm layerNormOf(const Call& call) {
   const Tensor& x = call.floatTensor();
   Shape shape;
   if (call.has("normalized_shape")) {
@@ -66,71 +39,46 @@ Rows normalizedRows(const Call& call) {
   for (std::size_t i = 0; i < shape.size(); ++i) {
     call.requireAny({equal(x.sizes[first + i], shape[i])}, mismatch);
   }
-  return {call, x.sizes, dimsFrom(first, x.rank())};
+  requireParameters(call, {x.sizes.begin() + first, x.sizes.end()});
+  return {call, x, {.first = 0, .last = first}, {.first = first, .last = x.rank()}};
 }
 
-void requireParameters(const Call& call, const Shape& shape) {
-  for (const std::string_view name : {"weight", "bias"}) {
-    if (call.has(name)) call.requireShape(call.floatTensor(name), shape, name);
-  }
-}
-
-/// Applies the weight and the bias, which are broadcast to `at`, and gives the input's type.
-Element affine(const Call& call, Element value, const Subscripts& at) {
-  const auto parameter = [&](std::string_view name) {
-    return convert(value.body->broadcast(call.tensor(name), at), value.type());
-  };
-  if (call.has("weight")) value = value * parameter("weight");
-  if (call.has("bias")) value = value + parameter("bias");
-  return convert(value, call.tensor().type);
-}
-
-/// One over the root of `squares / length + eps`, for each row.
-Tensor inverseDeviation(const Call& call, const Rows& rows, const Tensor& squares) {
-  const auto element = [&](Body& body, const Subscripts& row) {
-    const double epsilon = squares.type == Type::F64 ? std::numeric_limits<double>::epsilon()
-                                                     : std::numeric_limits<float>::epsilon();
-    const Element sum = body.load(squares, row);
-    const Element variance = sum / rows.length(body, squares.type);
-    return apply(Scalar::Rsqrt, call.has("eps") ? variance + call.scalar(body, "eps", squares.type)
-                                                : variance + epsilon);
-  };
-  return call.define(rows.kept(), element, "scale");
-}
-
-/// Gives the elements of `x` with each row's mean at 0 and its variance at 1.
-Site::Pointwise standardized(const Call& call, const Rows& rows, const Tensor& x) {
-  const Tensor mean = rows.mean(wideElementsOf(x));
-  const Tensor scale = inverseDeviation(call, rows, rows.sumOfCentredSquares(x, mean));
-  return [=](Body& body, const Subscripts& at) {
-    const Element value = widened(body.load(x, at));
-    const Element centred = value - rows.load(body, mean, at);
-    return centred * rows.load(body, scale, at);
-  };
-}
-
+template <bool isCentred>
 Value layerNorm(const Call& call) {
-  const Rows rows = normalizedRows(call);
-  requireParameters(call, rows.reduced());
-  const Site::Pointwise element = standardized(call, rows, call.tensor());
-  return call.define(call.tensor().sizes, [&](Body& body, const Subscripts& at) {
-    return affine(call, element(body, at), at);
-  });
+  const Norm norm = layerNormOf(call);
+  return norm.normalize(norm.measure(isCentred));
 }
 
-Value rmsNorm(const Call& call) {
-  const Rows rows = normalizedRows(call);
-  requireParameters(call, rows.reduced());
-  const Site::Pointwise element = wideElementsOf(call.tensor());
-  const auto square = [&](Body& body, const Subscripts& at) {
-    const Element value = element(body, at);
-    return value * value;
+/// Also gives the statistics, with the input's rank. The mean of an empty row is 0.
+template <bool isCentred>
+Value layerNormWithStatistics(const Call& call) {
+  const Norm norm = layerNormOf(call);
+  const Norm::Statistics statistics = norm.measure(isCentred);
+  Value::List results = {norm.normalize(statistics)};
+  if (statistics.mean) {
+    results.emplace_back(norm.rows().result(true, [&](Body& body, const Subscripts& row) {
+      const Element isEmpty = body.test(equal(product(norm.rows().reduced()), 0));
+      return select(isEmpty, 0, body.load(*statistics.mean, row));
+    }));
+  }
+  results.emplace_back(norm.rows().result(true, wideElementsOf(statistics.scale)));
+  return results;
+}
+
+template <bool isCentred>
+Value layerNormBackward(const Call& call) {
+  const Norm norm = layerNormOf(call);
+  const Rows& rows = norm.rows();
+  const auto saved = [&](std::string_view name) {
+    const std::size_t count = rows.reduced().size();
+    return call.view(floatsOfShape(call, name, concat(rows.kept(), Shape(count, 1))), rows.kept(),
+                     [&](const Subscripts& row) { return concat(row, Subscripts(count, 0)); });
   };
-  const Tensor scale = inverseDeviation(call, rows, rows.reduce(Reducer::Sum, square, "squares"));
-  return call.define(call.tensor().sizes, [&](Body& body, const Subscripts& at) {
-    const Element value = element(body, at);
-    return affine(call, value * rows.load(body, scale, at), at);
-  });
+  Norm::Statistics statistics{.scale = saved("rstd")};
+  if (isCentred) statistics.mean = saved("mean");
+  const Norm::Gradients gradients = norm.gradients(gradientOf(call), statistics, true);
+  if (!isCentred) return Value::List{gradients.input, gradients.weight};
+  return Value::List{gradients.input, gradients.weight, gradients.bias};
 }
 
 const Index& channelsOf(const Call& call) {
@@ -140,68 +88,183 @@ const Index& channelsOf(const Call& call) {
   return x.sizes[1];
 }
 
-/// Works on `[batch, group, channel in the group, ...]`.
-Value groupNorm(const Call& call) {
-  const Index& channels = channelsOf(call);
-  const Tensor& x = call.tensor();
-  const Index groups = call.size("num_groups");
-  call.require(less(0, groups), "'num_groups' must be positive");
-  call.require(equal(mod(channels, groups), 0), "{} channels do not divide into {} groups",
-               toString(channels), toString(groups));
-  const Index width = exactQuotient(channels, groups).value_or(floorDiv(channels, groups));
-  if (width == 0) return x;
+/// A group norm works on `[batch, group, channel in the group, ...]`.
+class Groups {
+ public:
+  Groups(const Call& call, std::string_view parameter) : call_(call), count_(call.size(parameter)) {
+    const Index& channels = channelsOf(call);
+    call.require(less(0, count_), "'{}' must be positive", parameter);
+    call.require(equal(mod(channels, count_), 0), "{} channels do not divide into {} groups",
+                 toString(channels), toString(count_));
+    width_ = evenShare(channels, count_);
+    if (!call.has("HxW")) return;
+    const Shape& sizes = call.tensor().sizes;
+    call.requireEqual(call.size("N"), sizes[0], "'N' and the batch size");
+    call.requireEqual(call.size("C"), channels, "'C' and the number of channels");
+    call.requireEqual(call.size("HxW"), product(std::span(sizes).subspan(2)),
+                      "'HxW' and the size of a channel");
+  }
 
-  Shape shape = x.sizes;
-  shape[1] = width;
-  shape.insert(shape.begin() + 1, groups);
-  const Tensor grouped = call.view(x, shape, [&](Subscripts at) {
-    at[2] = at[1] * width + at[2];
-    at.erase(at.begin() + 1);
-    return at;
-  });
-  const Rows rows(call, shape, dimsFrom(2, grouped.rank()));
-  const Site::Pointwise element = standardized(call, rows, grouped);
-  return call.define(x.sizes, [&](Body& body, Subscripts at) {
-    const Index channel = at[1];
-    at[1] = mod(channel, width);
-    at.insert(at.begin() + 1, floorDiv(channel, width));
-    return affine(call, element(body, at), {channel});
+  Norm norm() const {
+    return {call_, split(call_.tensor()), {.first = 0, .last = 2}, {.first = 1, .last = 3}};
+  }
+
+  Tensor split(const Tensor& x) const {
+    const Shape shape = concat({{x.sizes[0], count_, width_}}, std::span(x.sizes).subspan(2));
+    return call_.view(x, shape, [&](const Subscripts& at) {
+      return concat({{at[0], at[1] * width_ + at[2]}}, std::span(at).subspan(3));
+    });
+  }
+
+  Tensor mergedInput(const Tensor& x) const {
+    return call_.view(x, call_.tensor().sizes,
+                      [&](const Subscripts& at) { return inGroups(at, 1, width_); });
+  }
+
+  Tensor mergedParameter(const Tensor& x) const {
+    return call_.view(x, {call_.tensor().sizes[1]},
+                      [&](const Subscripts& at) { return inGroups(at, 0, width_); });
+  }
+
+ private:
+  const Call& call_;
+  Index count_;
+  Index width_;
+};
+
+Value groupNorm(const Call& call) {
+  const Groups groups(call, "num_groups");
+  const Norm norm = groups.norm();
+  return groups.mergedInput(norm.normalize(norm.measure(true)));
+}
+
+Value groupNormWithStatistics(const Call& call) {
+  const Groups groups(call, "group");
+  const Norm norm = groups.norm();
+  const Tensor mean = norm.mean();
+  const Tensor scale = norm.scaleOf(norm.squares(mean), product(norm.rows().reduced()));
+  return Value::List{groups.mergedInput(norm.normalize({.mean = mean, .scale = scale})),
+                     inType(call, mean, call.tensor().type),
+                     inType(call, scale, call.tensor().type)};
+}
+
+Value groupNormBackward(const Call& call) {
+  const Groups groups(call, "group");
+  const Norm norm = groups.norm();
+  const Norm::Statistics statistics{.mean = floatsOfShape(call, "mean", norm.rows().kept()),
+                                    .scale = floatsOfShape(call, "rstd", norm.rows().kept())};
+  const auto [input, weight, bias] =
+      norm.gradients(groups.split(gradientOf(call)), statistics, true);
+  return Value::List{groups.mergedInput(input), groups.mergedParameter(weight),
+                     groups.mergedParameter(bias)};
+}
+
+Norm batchNormOf(const Call& call) {
+  channelsOf(call);
+  const Norm::Dims channels = {.first = 1, .last = 2};
+  return {call, call.tensor(), channels, channels};
+}
+
+/// Moves a running statistic toward `sums / count`.
+Value advanced(const Call& call, std::string_view name, const Tensor& sums, const Index& count) {
+  if (!call.has(name)) return {};
+  const Tensor& running = floatsOfShape(call, name, sums.sizes);
+  return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
+    const Element momentum = call.scalar(body, "momentum", sums.type);
+    const Element sum = body.load(sums, at);
+    const Element fresh = momentum * (sum / convert(body.index(count), sums.type));
+    const Element old = convert(body.load(running, at), sums.type);
+    return convert(fresh + (1 - momentum) * old, running.type);
   });
 }
 
+Norm::Statistics runningStatistics(const Call& call, const Norm& norm) {
+  const Shape& shape = norm.rows().kept();
+  return {.mean = floatsOfShape(call, "running_mean", shape),
+          .scale = norm.scaleOf(floatsOfShape(call, "running_var", shape), 1)};
+}
+
+/// The result, the mean and the scale that it used, and the next running mean and variance.
+Value::List batchNormResults(const Call& call) {
+  const Norm norm = batchNormOf(call);
+  if (!call.has("training") || !call.flag("training")) {
+    const Norm::Statistics statistics = runningStatistics(call, norm);
+    return {norm.normalize(statistics),
+            inType(call, call.tensor("running_mean"), statistics.scale.type), statistics.scale,
+            call["running_mean"], call["running_var"]};
+  }
+  const Index count = product(norm.rows().reduced());
+  const Tensor mean = norm.mean();
+  const Tensor squares = norm.squares(mean);
+  const Tensor scale = norm.scaleOf(squares, count);
+  return {norm.normalize({.mean = mean, .scale = scale}), mean, scale,
+          advanced(call, "running_mean", mean, 1),
+          advanced(call, "running_var", squares, count - 1)};
+}
+
+/// The forms that would change the running statistics in place.
+template <bool givesStatistics>
 Value batchNorm(const Call& call) {
-  if (call.flag("training")) unsupported(call.location(), "batch_norm in training is unsupported");
-  const Shape channels = {channelsOf(call)};
-  const Tensor& x = call.tensor();
-  const Tensor& mean = call.floatTensor("running_mean");
-  const Tensor& variance = call.floatTensor("running_var");
-  call.requireShape(mean, channels, "running_mean");
-  call.requireShape(variance, channels, "running_var");
-  const Type wide = computeType(x.type);
-  const auto inverse = [&](Body& body, const Subscripts& at) {
-    const Element value = convert(body.load(variance, at), wide);
-    return apply(Scalar::Rsqrt, value + call.scalar(body, "eps", wide));
-  };
-  const Tensor scale = call.define(channels, inverse, "scale");
-  return call.define(x.sizes, [&](Body& body, const Subscripts& at) {
-    const Element value = widened(body.load(x, at));
-    const Element centred = value - convert(body.load(mean, {at[1]}), wide);
-    return affine(call, centred * body.load(scale, {at[1]}), {at[1]});
-  });
+  const bool trains = call.has("training") && call.flag("training");
+  if (trains && (call.has("running_mean") || call.has("running_var"))) {
+    unsupported(call.location(),
+                "{} in training is unsupported with running statistics; "
+                "native_batch_norm_legit_functional gives their next values",
+                call.name());
+  }
+  const Value::List results = batchNormResults(call);
+  return givesStatistics ? Value::List(results.begin(), results.begin() + 3) : results.front();
+}
+
+Value batchNormBackward(const Call& call) {
+  const Norm norm = batchNormOf(call);
+  const Shape& shape = norm.rows().kept();
+  const bool trains = call.flag("train");
+  const Norm::Statistics statistics =
+      trains ? Norm::Statistics{.mean = floatsOfShape(call, "save_mean", shape),
+                                .scale = floatsOfShape(call, "save_invstd", shape)}
+             : runningStatistics(call, norm);
+  const auto [input, weight, bias] = norm.gradients(gradientOf(call), statistics, trains);
+  return Value::List{input, weight, bias};
 }
 
 }  // namespace
 
 std::vector<Operator> normalizations() {
   return {
-      {"softmax(input, dim, dtype=none)", softmax<false>},
-      {"log_softmax(input, dim, dtype=none)", softmax<true>},
-      {"layer_norm(input, normalized_shape=none, weight=none, bias=none, eps=1e-5)", layerNorm},
-      {"rms_norm(input, normalized_shape=none, weight=none, eps=none)", rmsNorm},
+      {"layer_norm(input, normalized_shape=none, weight=none, bias=none, eps=1e-5)",
+       layerNorm<true>},
+      {"native_layer_norm(input, normalized_shape, weight, bias, eps)",
+       layerNormWithStatistics<true>},
+      {"native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, bias, "
+       "output_mask=none)",
+       layerNormBackward<true>},
+      {"rms_norm(input, normalized_shape=none, weight=none, eps=none)", layerNorm<false>},
+      {"fused_rms_norm(input, normalized_shape, weight, eps)", layerNormWithStatistics<false>},
+      {"fused_rms_norm_backward(grad_out, input, normalized_shape, rstd, weight, output_mask=none)",
+       layerNormBackward<false>},
       {"group_norm(input, num_groups, weight=none, bias=none, eps=1e-5)", groupNorm},
+      {"native_group_norm(input, weight, bias, N, C, HxW, group, eps)", groupNormWithStatistics},
+      {"native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, "
+       "output_mask=none)",
+       groupNormBackward},
       {"batch_norm(input, running_mean, running_var, weight=none, bias=none, training=false, "
        "momentum=0.1, eps=1e-5)",
-       batchNorm},
+       batchNorm<false>},
+      {"native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)",
+       batchNorm<true>},
+      {"native_batch_norm_legit(input, weight, bias, running_mean=none, running_var=none, "
+       "training=false, momentum=0.1, eps=1e-5)",
+       batchNorm<true>},
+      {"native_batch_norm_legit_no_training(input, weight, bias, running_mean, running_var, "
+       "momentum, eps)",
+       batchNorm<true>},
+      {"native_batch_norm_legit_functional(input, weight, bias, running_mean, running_var, "
+       "training, momentum, eps)",
+       batchNormResults},
+      {"native_batch_norm_backward(grad_out, input, weight, running_mean, running_var, save_mean, "
+       "save_invstd, train, eps, output_mask=none)",
+       batchNormBackward},
   };
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lower/arithmetic.h"
+#include "lower/operators/layers.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
@@ -45,12 +46,6 @@ Tensor sumsOfProducts(const Call& call, const Tensor& a, const Tensor& b,
   return call.reduce(loop::Reducer::Sum, shape, {depth}, product, "product");
 }
 
-Tensor narrowed(const Call& call, const Tensor& sums, Type type) {
-  return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
-    return convert(body.load(sums, at), type);
-  });
-}
-
 const Tensor& operandOfRank(const Call& call, std::size_t place, int rank) {
   const std::string& name = call.parameters()[place].text;
   if (call.tensor(name).rank() != rank) {
@@ -69,19 +64,17 @@ Tensor fixedSums(const Call& call, std::size_t first, int leftRank, int rightRan
 
 Value matmul(const Call& call) {
   const Tensor& a = call.tensor();
-  return narrowed(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
+  return inType(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
 }
 
 template <int leftRank, int rightRank>
 Value fixedProduct(const Call& call) {
-  return narrowed(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
+  return inType(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
 }
 
-/// `beta * input + alpha * product`. A `beta` of 0 ignores even NaN in the input.
-template <int leftRank, int rightRank>
-Value addedProduct(const Call& call) {
+/// `beta * input + alpha * sums`. A `beta` of 0 ignores even NaN in the input.
+Tensor addedTo(const Call& call, const Tensor& sums) {
   const Tensor& addend = call.tensor();
-  const Tensor sums = fixedSums(call, 1, leftRank, rightRank);
   requireSameType(call, addend, call.tensor(call.parameters()[1].text));
   call.requireBroadcastsTo(addend.sizes, sums.sizes);
   return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
@@ -94,11 +87,40 @@ Value addedProduct(const Call& call) {
   });
 }
 
+template <int leftRank, int rightRank>
+Value addedProduct(const Call& call) {
+  return addedTo(call, fixedSums(call, 1, leftRank, rightRank));
+}
+
+/// Sums over the batch as well.
+Value addedProducts(const Call& call) {
+  const Tensor& a = operandOfRank(call, 1, 3);
+  const Tensor& b = operandOfRank(call, 2, 3);
+  requireSameType(call, a, b);
+  if (a.type == Type::Bool) call.fail("it is not defined for bool");
+  const Shape depth = {call.requireEqual(a.sizes[0], b.sizes[0], "the batch sizes"),
+                       call.requireEqual(a.sizes[2], b.sizes[1], "the summed sizes")};
+  const auto product = [&](Body& body, const Subscripts& at, const Subscripts& k) {
+    const Element factor = widened(body.load(a, {k[0], at[0], k[1]}));
+    return factor * widened(body.load(b, {k[0], k[1], at[1]}));
+  };
+  return addedTo(
+      call, call.reduce(loop::Reducer::Sum, {a.sizes[1], b.sizes[2]}, depth, product, "product"));
+}
+
+Value integerProduct(const Call& call) {
+  const Tensor& a = operandOfRank(call, 0, 2);
+  const Tensor& b = operandOfRank(call, 1, 2);
+  if (a.type != Type::I8 && a.type != Type::U8) call.reject("input", "a tensor of i8 or u8");
+  if (b.type != Type::I8) call.reject("mat2", "a tensor of i8");
+  return sumsOfProducts(call, inType(call, a, Type::I32), inType(call, b, Type::I32));
+}
+
 Value linear(const Call& call) {
   const Tensor& x = call.tensor();
   if (call.tensor("weight").rank() > 2) call.reject("weight", "a matrix or a vector");
   const Tensor sums = sumsOfProducts(call, x, call.tensor("weight"), true);
-  if (!call.has("bias")) return narrowed(call, sums, x.type);
+  if (!call.has("bias")) return inType(call, sums, x.type);
   const Tensor& bias = call.tensor("bias");
   requireSameType(call, x, bias);
   call.requireBroadcastsTo(bias.sizes, sums.sizes);
@@ -130,6 +152,8 @@ std::vector<Operator> products() {
       {"addmv(input, mat, vec, beta=1, alpha=1)", addedProduct<2, 1>},
       {"addmm(input, mat1, mat2, beta=1, alpha=1)", addedProduct<2, 2>},
       {"baddbmm(input, batch1, batch2, beta=1, alpha=1)", addedProduct<3, 3>},
+      {"addbmm(input, batch1, batch2, beta=1, alpha=1)", addedProducts},
+      {"int_mm(input, mat2)", integerProduct},
       {"linear(input, weight, bias=none)", linear},
       {"outer(input, vec2)", outer},
   };

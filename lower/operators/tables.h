@@ -42,5 +42,11 @@ std::vector<Operator> factories();
 std::vector<Operator> reductions();
 std::vector<Operator> normalizations();
 std::vector<Operator> products();
+std::vector<Operator> softmaxes();
+std::vector<Operator> attentions();
+std::vector<Operator> convolutions();
+std::vector<Operator> pools();
+std::vector<Operator> resamplings();
+std::vector<Operator> gridSamplers();
 
 }  // namespace gpucg::lower

@@ -1,0 +1,44 @@
+#include "lower/operators/layers.h"
+
+#include "ir/ranges.h"
+#include "lower/arithmetic.h"
+
+namespace gpucg::lower {
+
+Shape concat(std::span<const Index> first, std::span<const Index> second) {
+  Shape both(first.begin(), first.end());
+  extend(both, second);
+  return both;
+}
+
+Index evenShare(const Index& a, const Index& divisor) {
+  return exactQuotient(a, divisor).value_or(floorDiv(a, divisor));
+}
+
+Subscripts inGroups(Subscripts at, std::size_t dim, const Index& groupSize) {
+  const Index whole = at[dim];
+  const Index divisor = groupSize == 0 ? 1 : groupSize;
+  at[dim] = mod(whole, divisor);
+  at.insert(at.begin() + static_cast<std::ptrdiff_t>(dim), floorDiv(whole, divisor));
+  return at;
+}
+
+std::vector<int> dimsOutside(int first, int last, int rank) {
+  std::vector<int> dims;
+  for (int dim = 0; dim < rank; ++dim) {
+    if (dim < first || dim >= last) dims.push_back(dim);
+  }
+  return dims;
+}
+
+Element loadOr(Element exists, const Tensor& tensor, const Subscripts& at, double fill) {
+  Body& body = *exists.body;
+  return select(exists, body.under(exists, [&] { return body.load(tensor, at); }), fill);
+}
+
+Tensor inType(const Site& site, const Tensor& x, Type type) {
+  return site.define(
+      x.sizes, [&](Body& body, const Subscripts& at) { return convert(body.load(x, at), type); });
+}
+
+}  // namespace gpucg::lower
