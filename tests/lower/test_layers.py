@@ -31,7 +31,7 @@ class Call:
 
     def in_pytorch(self):
         places = [(aten, self.name), (aten, "_" + self.name), (F, self.name)]
-        if self.name in ("batch_norm", "conv2d"):
+        if self.name in ("batch_norm", "conv2d", "conv_transpose2d"):
             places.reverse()
         owner, name = next(place for place in places if hasattr(*place))
         results = getattr(owner, name)(*self.args, **self.keywords)
