@@ -3,6 +3,7 @@
 #include "ir/ranges.h"
 #include "lower/arithmetic.h"
 #include "lower/operators/layers.h"
+#include "lower/operators/random.h"
 #include "lower/operators/softmax.h"
 #include "lower/operators/tables.h"
 
@@ -65,6 +66,9 @@ class Attention {
     key_ = shared("key");
     value_ = shared("value");
     checkMask();
+    const auto* rate = call["dropout_p"].as<Operand>();
+    const double known = rate != nullptr ? rate->constant().value_or(0) : 0;
+    if (!(known >= 0 && known <= 1)) call.reject("dropout_p", "from 0 to 1");
   }
 
   /// The result, and the logarithm of each row's sum of powers.
@@ -244,14 +248,9 @@ class Attention {
   Element thinned(Element value, const Subscripts& at) const {
     if (!drops()) return value;
     Body& body = *value.body;
-    const Tensor& seed = call_.tensor("seed");
-    if (seed.type != Type::I64 || seed.rank() != 0)
-      call_.reject("seed", "an i64 with no dimensions");
-    const Element key = body.load(seed, {});
-    const Element bits =
-        apply(Scalar::Philox, key, body.index(flatten(at, shapeOf(queries_, keys_))));
-    const Element uniform = convert(apply(Scalar::And, bits, 0xffffff), Type::F32) * 0x1p-24;
-    return select(uniform >= call_.scalar(body, "dropout_p", Type::F32), value, 0);
+    const Element draw =
+        uniformAt(body, seedOf(call_), flatten(at, shapeOf(queries_, keys_)), Type::F32);
+    return select(draw >= call_.scalar(body, "dropout_p", Type::F32), value, 0);
   }
 
   Element undropped(Element value) const {
@@ -316,8 +315,8 @@ class Attention {
       for (std::size_t i = 0; i < at.size(); ++i) at[i] = at[i] + k[i];
       return ofScore(body, at);
     };
-    return inType(call_, call_.reduce(Reducer::Sum, mask.sizes, repeats, summand, "sum"),
-                  mask.type);
+    return converted(call_, call_.reduce(Reducer::Sum, mask.sizes, repeats, summand, "sum"),
+                     mask.type);
   }
 
   const Call& call_;

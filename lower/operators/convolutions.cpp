@@ -111,7 +111,7 @@ class Convolution {
     const Tensor sums =
         call_.reduce(Reducer::Sum, concat({{groups_, width_, depth_}}, kernelsOf(windows_)),
                      concat({{batch_}}, countsOf(windows_)), term, "product");
-    return call_.view(inType(call_, sums, type_), call_.tensor("weight").sizes,
+    return call_.view(converted(call_, sums, type_), call_.tensor("weight").sizes,
                       [&](Subscripts at) { return inGroups(std::move(at), 0, width_); });
   }
 
@@ -123,7 +123,7 @@ class Convolution {
 
   /// Adds the bias, if the call has one, to sums of the shape `[batch, groups, channels, ...]`.
   Tensor finished(const Tensor& sums, const Index& channels) const {
-    if (!call_.has("bias")) return inType(call_, sums, type_);
+    if (!call_.has("bias")) return converted(call_, sums, type_);
     const Tensor& bias = call_.tensor("bias");
     call_.requireShape(bias, {groups_ * channels}, "the bias");
     return call_.define(sums.sizes, [&](Body& body, const Subscripts& at) {
@@ -207,21 +207,11 @@ Value convolutionBackward(const Call& call) {
                     "the gradient");
   const Rows channels(call, grad.sizes, dimsOutside(1, 2, grad.rank()));
   const Tensor ofBias =
-      inType(call, channels.reduce(Reducer::Sum, wideElementsOf(grad), "sum"), x.type);
+      converted(call, channels.reduce(Reducer::Sum, wideElementsOf(grad), "sum"), x.type);
   if (isTransposed) {
     return Value::List{convolution.features(grad, weight), convolution.weight(grad, x), ofBias};
   }
   return Value::List{convolution.image(grad, weight), convolution.weight(x, grad), ofBias};
-}
-
-/// The row-major subscripts of `position`.
-Subscripts unflattened(Index position, const Shape& shape) {
-  Subscripts at(shape.size());
-  for (std::size_t i = shape.size(); i-- > 1; position = floorDiv(position, shape[i])) {
-    at[i] = mod(position, shape[i]);
-  }
-  at[0] = position;
-  return at;
 }
 
 /// Gives `[..., channels * taps, windows]`.
@@ -265,7 +255,8 @@ Value columnsToImage(const Call& call) {
     return widened(loadOr(tap.exists, x, concat(std::span(at).first(channelDim), {{row, column}})));
   };
   const Shape shape = concat(leading, sizesOf(windows));
-  return inType(call, call.reduce(Reducer::Sum, shape, overlapsOf(windows), term, "sum"), x.type);
+  return converted(call, call.reduce(Reducer::Sum, shape, overlapsOf(windows), term, "sum"),
+                   x.type);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <utility>
 
+#include "ir/ranges.h"
 #include "lower/arithmetic.h"
 #include "lower/operators/interpolation.h"
 #include "lower/operators/layers.h"
+#include "lower/operators/scattering.h"
 #include "lower/operators/tables.h"
 
 namespace gpucg::lower {
@@ -103,14 +104,13 @@ class GridSampler {
   }
 
   /// The element of the input at `places`, and whether there is one.
-  std::pair<Subscripts, Element> sourceOf(const std::vector<Element>& places,
-                                          const Subscripts& at) const {
+  Destination sourceOf(const std::vector<Element>& places, const Subscripts& at) const {
     Body& body = *places.front().body;
     Subscripts source = {at[0], at[1]};
     Element exists = body.constant(Type::Bool, 1);
     for (int dim = 0; dim < rank_; ++dim) {
       const Element place = convert(places[dim], Type::I64);
-      source.push_back(Index::loaded(place.node));
+      source.push_back(asSubscript(place));
       exists = exists & (places[dim] >= 0);
       exists = exists & (place < body.index(sizeOf(dim)));
     }
@@ -124,36 +124,39 @@ class GridSampler {
     });
   }
 
+  /// One sample for each dimension, by the subscripts that follow those of the result.
+  Samples pickedAt(Body& body, const Subscripts& at) const {
+    Samples picked;
+    for (const Samples& samples : samplesAt(body, at)) {
+      const Index& number = at[shape_.size() + picked.size()];
+      Sample& sample = picked.emplace_back(samples.front());
+      for (std::int64_t i = 1; i < std::ssize(samples); ++i) {
+        const Element isPicked = body.test(equal(number, i));
+        sample.weight = select(isPicked, samples[i].weight, sample.weight);
+        sample.place = select(isPicked, samples[i].place, sample.place);
+      }
+    }
+    return picked;
+  }
+
   /// The points may fall anywhere, so this one gradient scatters.
   Tensor gradientOfInput(const Tensor& grad) const {
-    if (call_.module().options().deterministic) {
-      unsupported(call_.location(), "a deterministic {} is unsupported", call_.name());
-    }
-    const auto write = [&](Body& body, const Subscripts& point) {
-      const Subscripts at(point.begin() + rank_, point.end());
-      const std::vector<Samples> samples = samplesAt(body, at);
-      Element value = widened(body.load(grad, at));
-      std::vector<Element> places;
-      for (int dim = 0; dim < rank_; ++dim) {
-        Element weight = samples[dim][0].weight;
-        Element place = samples[dim][0].place;
-        for (std::int64_t i = 1; i < std::ssize(samples[dim]); ++i) {
-          const Element isPicked = body.test(equal(point[dim], i));
-          weight = select(isPicked, samples[dim][i].weight, weight);
-          place = select(isPicked, samples[dim][i].place, place);
-        }
-        value = value * weight;
-        places.push_back(place);
-      }
-      const auto [source, exists] = sourceOf(places, at);
-      return Write{.at = source, .value = value, .guard = exists};
+    const auto destination = [&](Body& body, const Subscripts& at) {
+      return sourceOf(mapped(pickedAt(body, at), &Sample::place), at);
     };
-    const auto zero = [&](Body& body, const Subscripts&) { return body.constant(wide(), 0); };
-    const Shape points = concat(Shape(rank_, sampleCount(filter_)), shape_);
-    return inType(
-        call_,
-        call_.update(call_.define(x_.sizes, zero), points, write, {.combines = Reducer::Sum}),
-        x_.type);
+    const auto share = [&](Body& body, const Subscripts& at) {
+      Element value = widened(body.load(grad, {at.begin(), at.end() - rank_}));
+      for (const Sample& sample : pickedAt(body, at)) value = value * sample.weight;
+      return value;
+    };
+    const Scatter scatter{.points = concat(shape_, Shape(rank_, sampleCount(filter_))),
+                          .firstDim = 2,
+                          .dimCount = 2 * rank_,
+                          .differsByRow = true,
+                          .destination = destination,
+                          .value = share};
+    const Tensor zeros = constantTensor(call_, x_.sizes, wide(), 0);
+    return converted(call_, scattered(call_, zeros, scatter, Reducer::Sum), x_.type);
   }
 
   Tensor gradientOfGrid(const Tensor& grad) const {
@@ -169,8 +172,8 @@ class GridSampler {
       const Element slope = valueOf(samples, at);
       return slope * widened(body.load(grad, at));
     };
-    return inType(call_, call_.reduce(Reducer::Sum, grid_.sizes, {x_.sizes[1]}, term, "sum"),
-                  x_.type);
+    return converted(call_, call_.reduce(Reducer::Sum, grid_.sizes, {x_.sizes[1]}, term, "sum"),
+                     x_.type);
   }
 
   const Call& call_;

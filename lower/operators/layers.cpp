@@ -1,5 +1,7 @@
 #include "lower/operators/layers.h"
 
+#include <utility>
+
 #include "ir/ranges.h"
 #include "lower/arithmetic.h"
 
@@ -19,8 +21,7 @@ Subscripts inGroups(Subscripts at, std::size_t dim, const Index& groupSize) {
   const Index whole = at[dim];
   const Index divisor = groupSize == 0 ? 1 : groupSize;
   at[dim] = mod(whole, divisor);
-  at.insert(at.begin() + static_cast<std::ptrdiff_t>(dim), floorDiv(whole, divisor));
-  return at;
+  return insertedAt(std::move(at), static_cast<int>(dim), floorDiv(whole, divisor));
 }
 
 std::vector<int> dimsOutside(int first, int last, int rank) {
@@ -34,11 +35,6 @@ std::vector<int> dimsOutside(int first, int last, int rank) {
 Element loadOr(Element exists, const Tensor& tensor, const Subscripts& at, double fill) {
   Body& body = *exists.body;
   return select(exists, body.under(exists, [&] { return body.load(tensor, at); }), fill);
-}
-
-Tensor inType(const Site& site, const Tensor& x, Type type) {
-  return site.define(
-      x.sizes, [&](Body& body, const Subscripts& at) { return convert(body.load(x, at), type); });
 }
 
 }  // namespace gpucg::lower

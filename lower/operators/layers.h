@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "lower/site.h"
+#include "lower/operators/shapes.h"
 
 /// Small parts that the layers of neural networks share.
 namespace gpucg::lower {
@@ -21,8 +21,5 @@ std::vector<int> dimsOutside(int first, int last, int rank);
 
 /// The element where `exists`, and else `fill`: a form that a matrix product can copy.
 Element loadOr(Element exists, const Tensor& tensor, const Subscripts& at, double fill = 0);
-
-/// A cast that need not round.
-Tensor inType(const Site& site, const Tensor& x, Type type);
 
 }  // namespace gpucg::lower

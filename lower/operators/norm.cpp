@@ -143,8 +143,8 @@ Norm::Gradients Norm::gradients(const Tensor& grad, const Statistics& statistics
   const Type ofWeight = call_.has("weight") ? call_.tensor("weight").type : x_.type;
   const Type ofBias = call_.has("bias") ? call_.tensor("bias").type : ofWeight;
   return {.input = ofInput,
-          .weight = inType(call_, projected.ofParameters, ofWeight),
-          .bias = inType(call_, plain.ofParameters, ofBias)};
+          .weight = converted(call_, projected.ofParameters, ofWeight),
+          .bias = converted(call_, plain.ofParameters, ofBias)};
 }
 
 }  // namespace gpucg::lower

@@ -144,8 +144,8 @@ Value groupNormWithStatistics(const Call& call) {
   const Tensor mean = norm.mean();
   const Tensor scale = norm.scaleOf(norm.squares(mean), product(norm.rows().reduced()));
   return Value::List{groups.mergedInput(norm.normalize({.mean = mean, .scale = scale})),
-                     inType(call, mean, call.tensor().type),
-                     inType(call, scale, call.tensor().type)};
+                     converted(call, mean, call.tensor().type),
+                     converted(call, scale, call.tensor().type)};
 }
 
 Value groupNormBackward(const Call& call) {
@@ -190,7 +190,7 @@ Value::List batchNormResults(const Call& call) {
   if (!call.has("training") || !call.flag("training")) {
     const Norm::Statistics statistics = runningStatistics(call, norm);
     return {norm.normalize(statistics),
-            inType(call, call.tensor("running_mean"), statistics.scale.type), statistics.scale,
+            converted(call, call.tensor("running_mean"), statistics.scale.type), statistics.scale,
             call["running_mean"], call["running_var"]};
   }
   const Index count = product(norm.rows().reduced());

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "lower/arithmetic.h"
+#include "lower/bounds.h"
 #include "lower/operators/layers.h"
+#include "lower/operators/scattering.h"
 #include "lower/operators/tables.h"
 #include "lower/operators/windows.h"
 
@@ -15,18 +17,29 @@ double lowestOf(Type type) {
   return type == Type::U8 ? 0 : -std::ldexp(1.0, 8 * byteSize(type) - 1);
 }
 
-/// The windows of a pool over the last `rank` dimensions of its input: sliding ones if it has a
-/// `kernel_size`, and else adaptive ones.
-Windows poolWindows(const Call& call, int rank) {
+const Tensor& pooledInput(const Call& call, int rank) {
   const Tensor& x = call.tensor();
   if (x.rank() != rank + 1 && x.rank() != rank + 2) {
     call.reject("input", fmt::format("a tensor of {} or {} dimensions", rank + 1, rank + 2));
   }
   if (x.type == Type::Bool) call.fail("it is not defined for bool");
+  return x;
+}
+
+const Tensor& placesOf(const Call& call, const Shape& shape) {
+  const Tensor& places = call.tensor("indices");
+  if (places.type != Type::I64) call.reject("indices", "a tensor of i64");
+  call.requireShape(places, shape, "'indices'");
+  return places;
+}
+
+/// The windows of a pool over the last `rank` dimensions of its input.
+Windows poolWindows(const Call& call, int rank) {
+  const Tensor& x = pooledInput(call, rank);
   const auto sizes = std::span(x.sizes).last(rank);
   for (const Index& size : sizes) call.require(less(0, size), "a pooled dimension is empty");
   Windows windows;
-  if (call.has("kernel_size")) {
+  if (!call.name().starts_with("adaptive")) {
     windows = windowsOf(call, settingsOf(call, "kernel_size", rank, 1));
     for (const Window& window : windows) {
       call.require(lessEqual(2 * window.padding, window.kernel),
@@ -35,7 +48,7 @@ Windows poolWindows(const Call& call, int rank) {
     fit(call, windows, sizes, call.flag("ceil_mode"));
     return windows;
   }
-  const bool isGradient = call.has("grad_output");
+  const bool isGradient = call.name().ends_with("backward");
   const Shape counts =
       isGradient ? call.tensor("grad_output").sizes : settingsOf(call, "output_size", rank, 0);
   if (std::ssize(counts) < rank) call.reject("grad_output", "of the input's rank");
@@ -67,7 +80,7 @@ class Pool {
     return call_.define(shape_, [&](Body& body, const Subscripts& at) {
       const Element nan = body.load(lastNan, at);
       const Element picked = select(nan >= 0, nan, body.load(first, at));
-      return body.index(placeOf(spatial(at), Index::loaded(picked.node)));
+      return body.index(placeOf(spatial(at), asSubscript(picked)));
     });
   }
 
@@ -80,9 +93,7 @@ class Pool {
   }
 
   Tensor gradientOfMaxima() const {
-    const Tensor& places = call_.tensor("indices");
-    if (places.type != Type::I64) call_.reject("indices", "a tensor of i64");
-    call_.requireShape(places, shape_, "'indices'");
+    const Tensor& places = placesOf(call_, shape_);
     return gather([&](Element grad, const Tap& tap, const Subscripts& window) {
       const Element own = grad.body->index(flatten(tap.element, sizesOf(windows_)));
       return select(eq(loadOr(tap.exists, places, window), own), grad, 0);
@@ -128,7 +139,7 @@ class Pool {
       return share(widened(loadOr(tap.exists, grad, window)), tap, window);
     };
     const Tensor sums = call_.reduce(Reducer::Sum, x_.sizes, overlapsOf(windows_), term, "sum");
-    return inType(call_, sums, x_.type);
+    return converted(call_, sums, x_.type);
   }
 
   /// The place of a window's tap by its row-major number. The padding wins only where all elements
@@ -190,6 +201,29 @@ Value maximaAndPlaces(const Call& call) {
   return Value::List{pool.maxima(), pool.places()};
 }
 
+/// Puts each element at its place in a plane of zeros.
+template <int rank>
+Value unpooled(const Call& call) {
+  const Tensor& x = pooledInput(call, rank);
+  const Tensor& places = placesOf(call, x.sizes);
+  const Shape sizes = settingsOf(call, "output_size", rank, 0);
+  const int first = x.rank() - rank;
+  const Shape planes(x.sizes.begin(), x.sizes.begin() + first);
+  const auto destination = [&](Body& body, const Subscripts& at) {
+    const Place place = checkedPlace(body.load(places, at), product(sizes), false,
+                                     outOfBounds(call, product(sizes)));
+    return Destination{concat(std::span(at).first(first), {{place.subscript}}), place.isValid};
+  };
+  const Tensor zeros = constantTensor(call, concat(planes, {{product(sizes)}}), x.type, 0);
+  const Scatter scatter{.points = x.sizes,
+                        .firstDim = first,
+                        .dimCount = rank,
+                        .differsByRow = true,
+                        .destination = destination,
+                        .value = elementsOf(x)};
+  return reshaped(call, scattered(call, zeros, scatter, {}), concat(planes, sizes));
+}
+
 }  // namespace
 
 std::vector<Operator> pools() {
@@ -215,6 +249,8 @@ std::vector<Operator> pools() {
       {"max_pool3d_with_indices_backward(grad_output, input, kernel_size, stride, padding, "
        "dilation, ceil_mode, indices)",
        pooled<3, &Pool::gradientOfMaxima>},
+      {"max_unpool2d(input, indices, output_size)", unpooled<2>},
+      {"max_unpool3d(input, indices, output_size, stride=none, padding=none)", unpooled<3>},
       {"avg_pool1d(input, kernel_size, stride=none, padding=0, ceil_mode=false, "
        "count_include_pad=true)",
        pooled<1, &Pool::averages>},

@@ -64,12 +64,12 @@ Tensor fixedSums(const Call& call, std::size_t first, int leftRank, int rightRan
 
 Value matmul(const Call& call) {
   const Tensor& a = call.tensor();
-  return inType(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
+  return converted(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
 }
 
 template <int leftRank, int rightRank>
 Value fixedProduct(const Call& call) {
-  return inType(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
+  return converted(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
 }
 
 /// `beta * input + alpha * sums`. A `beta` of 0 ignores even NaN in the input.
@@ -113,14 +113,14 @@ Value integerProduct(const Call& call) {
   const Tensor& b = operandOfRank(call, 1, 2);
   if (a.type != Type::I8 && a.type != Type::U8) call.reject("input", "a tensor of i8 or u8");
   if (b.type != Type::I8) call.reject("mat2", "a tensor of i8");
-  return sumsOfProducts(call, inType(call, a, Type::I32), inType(call, b, Type::I32));
+  return sumsOfProducts(call, converted(call, a, Type::I32), converted(call, b, Type::I32));
 }
 
 Value linear(const Call& call) {
   const Tensor& x = call.tensor();
   if (call.tensor("weight").rank() > 2) call.reject("weight", "a matrix or a vector");
   const Tensor sums = sumsOfProducts(call, x, call.tensor("weight"), true);
-  if (!call.has("bias")) return inType(call, sums, x.type);
+  if (!call.has("bias")) return converted(call, sums, x.type);
   const Tensor& bias = call.tensor("bias");
   requireSameType(call, x, bias);
   call.requireBroadcastsTo(bias.sizes, sums.sizes);

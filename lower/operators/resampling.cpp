@@ -41,7 +41,7 @@ struct Resize {
 
 /// A float place as a subscript from 0 to `last`.
 Index clamped(Element place, const Index& last) {
-  return max(min(Index::loaded(convert(place, Type::I64).node), last), 0);
+  return max(min(asSubscript(convert(place, Type::I64)), last), 0);
 }
 
 Element middleOf(Body& body, const Index& place, Type type) {
@@ -122,7 +122,7 @@ Tensor antialiased(const Call& call, Tensor x, const std::vector<Resize>& resize
   for (std::size_t i = resizes.size(); i-- > 0;) {
     x = Antialiasing(call, resizes[i], filter, computeType(type)).pass(x, 2 + i, isBackward);
   }
-  return inType(call, x, type);
+  return converted(call, x, type);
 }
 
 Resize resizeOf(const Call& call, const Index& size, const Index& count, const Value& factor) {

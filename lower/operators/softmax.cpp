@@ -97,23 +97,22 @@ class Likelihood {
   Value forward() const {
     const auto loss = [&](Body& body, Subscripts at) {
       const Target target = targetAt(body, at);
-      at.insert(at.begin() + classDim_, Index::loaded(target.number.node));
+      at.insert(at.begin() + classDim_, asSubscript(target.number));
       return select(target.counts, -widened(loadOr(target.counts, x_, at)) * target.weight, 0);
     };
     if (reduction_ == kNone && x_.rank() > 1) {
-      const auto zero = [&](Body& body, const Subscripts&) { return body.constant(x_.type, 0); };
-      return Value::List{inType(call_, call_.define(samples_, loss), x_.type),
-                         call_.define({}, zero)};
+      return Value::List{converted(call_, call_.define(samples_, loss), x_.type),
+                         constantTensor(call_, {}, x_.type, 0)};
     }
     const auto weight = [&](Body& body, const Subscripts& at) { return targetAt(body, at).weight; };
-    const Rows all(call_, samples_, dimsOutside(0, 0, x_.rank() - 1));
+    const Rows all(call_, samples_, allDims(x_.rank() - 1));
     const Tensor sum = all.reduce(Reducer::Sum, loss, "sum");
     const Tensor total = all.reduce(Reducer::Sum, weight, "weight");
     const auto result = [&](Body& body, const Subscripts&) {
       const Element value = body.load(sum, {});
       return convert(reduction_ == kMean ? value / body.load(total, {}) : value, x_.type);
     };
-    return Value::List{call_.define({}, result), inType(call_, total, x_.type)};
+    return Value::List{call_.define({}, result), converted(call_, total, x_.type)};
   }
 
   /// Each element compares its class with the target, so nothing is scattered.
@@ -153,9 +152,8 @@ class Likelihood {
                         call_.failure("a target is out of bounds"));
     });
     const Element weight =
-        call_.has("weight")
-            ? widened(loadOr(counts, call_.tensor("weight"), {Index::loaded(number.node)}))
-            : convert(counts, computeType(x_.type));
+        call_.has("weight") ? widened(loadOr(counts, call_.tensor("weight"), {asSubscript(number)}))
+                            : convert(counts, computeType(x_.type));
     return {.number = number, .counts = counts, .weight = weight};
   }
 

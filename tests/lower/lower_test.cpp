@@ -136,7 +136,7 @@ TEST(Lower, ErrorsHaveAPlaceAndACause) {
       {"y = sofmax(x, 1)", "2:5: unknown operator 'sofmax'; did you mean 'softmax'?"},
       {"y, r = qr(x)", "unsupported 2:8: the operator 'qr' is unsupported"},
       {"y = x[any(x)]", "unsupported 2:7: a mask with no dimensions"},
-      {"y = softmax(x)", "2:5: 'dim' is missing from softmax(input, dim, dtype=none)"},
+      {"y = softmax(x)", "2:5: 'dim' is missing from softmax(input, dim, dtype=none, "},
       {"y = exp(x, 1)", "2:12: too many arguments for exp(input)"},
       {"y = amax(x, keepdims=true)",
        "2:13: amax(input, dim=none, keepdim=false) has no parameter 'keepdims'; did you mean"},

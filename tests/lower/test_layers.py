@@ -179,6 +179,7 @@ def pools():
         yield Call(name + "_backward", t(*y.shape), x, *settings, places)
     yield Call("max_pool1d", t(0, 2, 9), 3, 2)
     yield Call("max_pool2d", torch.randint(-128, -125, (2, 4, 5), dtype=torch.int8), 3, 1, 1)
+    yield Call("max_unpool2d", *F.max_pool2d(t(2, 4, 7), 2, return_indices=True), [4, 7])
     yield Call("avg_pool1d", t(3, 9), 2)
     yield Call("avg_pool2d", torch.randint(-9, 9, (2, 4, 5)), 2)
     # The input, the kernel, stride, padding, ceil_mode, count_include_pad, divisor_override.
