@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 from test_operators import FULL, GPUCG, TOLERANCE, TYPE_NAMES, TYPES
 from torch.utils._pytree import tree_map_only
 
@@ -30,8 +30,8 @@ class Call:
         return Call(self.name, *args, **keywords)
 
     def in_pytorch(self):
-        places = [(aten, self.name), (aten, "_" + self.name), (F, self.name)]
-        if self.name in ("batch_norm", "conv2d", "conv_transpose2d"):
+        places = [(aten, "_" + self.name), (aten, self.name), (F, self.name)]
+        if self.name in ("batch_norm", "convolution", "conv2d", "conv_transpose2d"):
             places.reverse()
         owner, name = next(place for place in places if hasattr(*place))
         results = getattr(owner, name)(*self.args, **self.keywords)
@@ -85,9 +85,12 @@ def gpucg(folder, calls, counts, is_symbolic, *command):
 
 
 def run(folder, calls, counts, is_symbolic=False):
+    if is_symbolic and len(calls) > 1:
+        # Apart, no call can lean on what another requires of the sizes.
+        return [run(folder, [call], [n], True)[0] for call, n in zip(calls, counts, strict=True)]
     names, done = gpucg(folder, calls, counts, is_symbolic, "run", "--device", "sim")
     assert done.returncode == 0, done.stderr[-2000:] + done.stdout[-2000:]
-    results = load_file(folder / "out.safetensors")
+    results = load((folder / "out.safetensors").read_bytes())
     return [[results[name] for name in of_call] for of_call in names]
 
 
