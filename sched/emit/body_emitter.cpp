@@ -107,9 +107,13 @@ Value BodyEmitter::offsetOf(NodeId id, const Place& place, int lane) {
 }
 
 Mask BodyEmitter::maskOf(NodeId id, const Place& place, int lane) {
+  // What is written in place may be read only by the thread that writes it.
+  const bool isOverwritten =
+      body_.nodes[id].kind == NodeKind::Load &&
+      holds(mapped(body_.stores, &tile::Store::buffer), body_.nodes[id].buffer);
   Mask mask;
   for (std::size_t dimension = 0; dimension < place.size(); ++dimension) {
-    if (varies(id, dimension)) mask = both(mask, place[dimension].isInside);
+    if (isOverwritten || varies(id, dimension)) mask = both(mask, place[dimension].isInside);
   }
   if (body_.reducedDimension && !varies(id, *body_.reducedDimension) && !alwaysNeeded_[id]) {
     const Condition hasTerms = less(0, body_.dimensions[*body_.reducedDimension].extent);

@@ -153,6 +153,28 @@ TEST(Tiles, EachMatrixStepHasEveryElementItNeeds) {
   }
 }
 
+/// What a call allocates, and the least bytes that its launches move.
+std::pair<std::size_t, std::int64_t> costOf(std::string_view signature, std::string_view body) {
+  const tools::Compilation compilation = compile(signature, body);
+  backends::Simulator simulator(*compilation.target);
+  const runtime::Plan plan = tools::Executable(compilation, simulator).plan({});
+  std::int64_t bytes = 0;
+  for (const runtime::LaunchInfo& launch : plan.launches) bytes += launch.bytes;
+  return {plan.peakBytes, bytes};
+}
+
+TEST(Storage, WritingARowOfACacheCostsARow) {
+  EXPECT_THAT(costOf("(cache: f16[4096, 128], v: f16[1, 128], at: i64[1]) -> ()",
+                     "update cache = index_copy(cache, 0, at, v)"),
+              testing::Pair(0, 2 * 256 + 8));
+}
+
+TEST(Storage, AnElementwiseUpdateNeedsNoCopyUnlessItReadsElsewhere) {
+  EXPECT_THAT(costOf("(x: f32[32, 32]) -> ()", "update x = x * 2"), testing::Pair(0, testing::_));
+  EXPECT_THAT(costOf("(x: f32[32, 32]) -> ()", "update x = t(x) * 2"),
+              testing::Pair(4096, testing::_));
+}
+
 TEST(HostValues, KernelsShareWhatTheHostComputes) {
   const std::string host = toString(
       compile("(x: f32[B, S, D], w: f32[B, 1, D]) -> (y, z)", "y = x * w\n z = flip(y, [1]) * w")

@@ -23,6 +23,7 @@ struct Case {
   std::string outputs;
   std::string body;
   std::vector<SizeValues> sizes;  ///< The first are the hints.
+  std::string helpers;
 };
 
 void PrintTo(const Case& test, std::ostream* out) { *out << test.name; }
@@ -125,6 +126,54 @@ std::vector<Case> contractions() {
   };
 }
 
+std::vector<Case> orderings() {
+  const auto any = matrices({{24, 256}, {5, 1031}, {3, 264}, {67, 8}, {1, 1}, {0, 8}, {4, 0}});
+  const auto fewLong = matrices({{2, 1 << 18}, {3, 20001}, {1, 8}, {70, 64}});
+  const auto merged = matrices({{2, 2049}, {1, 17000}, {3, 2048}, {5, 3}, {2, 0}});
+  return {
+      {"row_scans", "x: bf16[R, C], b: bf16[C]", "y, z",
+       "y = cumsum(x + b, dim=1) * 2\n z = cumsum(x > 0, dim=1)", any},
+      {"column_scans", "x: f32[C, R]", "y, z", "y = cumprod(x, dim=0)\n z = logcumsumexp(x, dim=0)",
+       any},
+      {"running_positions", "x: i8[R, C]", "v, p", "v, p = cummax(x, dim=1)", any},
+      {"scan_of_a_scan", "x: i32[R, C]", "y", "y = cumsum(cumsum(x, dim=1), dim=1)", any},
+      {"split_scans", "x: i32[R, C]", "y", "y = cumsum(x, dim=1)", fewLong},
+      {"sorts", "x: f16[R, C]", "v, p", "v, p = sort(x, dim=1, descending=true)", any},
+      {"column_sorts", "x: i64[C, R]", "p", "p = argsort(x, dim=0)", any},
+      {"merged_sorts", "x: f32[R, C], n: i8[R, C]", "p, q",
+       "p = argsort(x, dim=1)\n q = argsort(n, dim=1)", merged},
+  };
+}
+
+std::vector<Case> updates() {
+  const auto any = matrices({{24, 64}, {5, 33}, {300, 8}, {1, 1}, {4, 0}});
+  const std::string steps =
+      "graph more(i: i64[], x: f32[R, C]) -> (go) { go = i < 3 }\n"
+      "graph step(i: i64[], x: f32[R, C]) -> (j, y) {\n j = i + 1\n y = x * 2 + sum(x, dim=0)\n}\n"
+      "graph twice(x: f32[R, C]) -> (y) { y = x * 2 }\n"
+      "graph soft(x: f32[R, C]) -> (y) { y = softmax(x, dim=0) }\n"
+      "graph row(x: f32[C]) -> (y, s) {\n y = flip(x, [0])\n s = sum(x)\n}";
+  return {
+      {"atomics", "x: f32[R, C], v: f32[R, C], at: i64[R, C]", "y, z",
+       "y = scatter_add(x, 0, at, v)\n z = scatter_reduce(i32(x * 9), 0, at, i32(v * 9), \"amax\")",
+       any},
+      {"sorted_sums", "v: bf16[R, C], at: i64[R]", "y",
+       "y = index_put(zeros([7, C], dtype=bf16), [at], v, accumulate=true)", any},
+      {"in_place", "x: f16[R, C], m: f32[R, C]", "y",
+       "n = m * 0.9 + x\n y = x * n\n update m = n\n update x = x + 1", any},
+      {"swap", "x: f32[R, C], z: f32[R, C]", "", "update x = z * 2\n update z = flip(x, [0])", any},
+      {"row_of_a_cache", "cache: f16[R, C], v: f16[C]", "y",
+       "new = select_scatter(cache, v, 0, R - 1)\n y = sum(new, dim=0)\n update cache = new", any},
+      {"old_value_read_later", "cache: f32[R, C], v: f32[C]", "y",
+       "new = select_scatter(cache, v, 0, 0)\n y = cache * sum(new)\n update cache = new", any},
+      {"sizes_from_data", "x: f32[R, C]", "y", "y = nonzero(x > 0) * 2", any},
+      {"loops", "x: f32[R, C]", "n, y",
+       "n, y = while_loop(more, step, [zeros([], dtype=i64), x], [])", any, steps},
+      {"branches", "x: f32[R, C]", "y", "y = cond(R > 20, twice, soft, [x + 1]) + x", any, steps},
+      {"maps", "x: f32[R, C]", "y, s", "y, s = map(row, [x], [])", any, steps},
+  };
+}
+
 std::unique_ptr<runtime::Device> openDevice(const Target& target) {
   const char* wanted = std::getenv("GPUCG_TEST_DEVICE");  // NOLINT(concurrency-mt-unsafe)
   if (wanted != nullptr && std::string_view(wanted) == "cuda")
@@ -148,8 +197,8 @@ class KernelsTest : public testing::TestWithParam<Case> {
  protected:
   tools::Compilation compile(std::size_t rank) const {
     const Case& test = GetParam();
-    const std::string text =
-        fmt::format("graph g({}) -> ({}) {{\n{}\n}}", test.inputs, test.outputs, test.body);
+    const std::string text = fmt::format("{}\ngraph g({}) -> ({}) {{\n{}\n}}", test.helpers,
+                                         test.inputs, test.outputs, test.body);
     return tools::compile(tools::readSource(text), target, test.sizes.front(), {.rank = rank});
   }
 
@@ -164,9 +213,11 @@ class KernelsTest : public testing::TestWithParam<Case> {
       std::vector<HostTensor> inputs(compilation.source.inputs().size());
       for (BufferId id = 0; id < std::ssize(inputs); ++id)
         inputs[id] = eval::randomInput(module, sizes, id, 1);
-      const eval::Observed observed = executable.call(inputs, tools::Keep::OutputsAndTemporaries);
-      const eval::CheckReport report =
-          eval::check(module, compilation.scheduled.fused, sizes, inputs, observed);
+      const tools::Execution done =
+          executable.execute(sizes, inputs, tools::Keep::OutputsAndTemporaries);
+      const eval::CheckReport report = eval::check(module, compilation.scheduled.fused, sizes,
+                                                   inputs, done.observed, {}, done.fetched);
+      EXPECT_EQ(report.obstacle, "");
       EXPECT_TRUE(report.passed()) << toString(*report.mismatch);
     }
   }
@@ -178,6 +229,8 @@ class KernelsTest : public testing::TestWithParam<Case> {
 TEST_P(KernelsTest, EveryVariantIsRightAtEverySize) {
   tools::Compilation compilation = compile(0);
   expectRight(compilation, GetParam().sizes);
+  // A branch is a choice too.
+  if (!GetParam().helpers.empty()) return;
   while (dropFirstVariants(compilation.scheduled.program))
     expectRight(compilation, GetParam().sizes);
 }
@@ -193,6 +246,11 @@ TEST_P(KernelsTest, OtherCandidatesAreRight) {
 INSTANTIATE_TEST_SUITE_P(Sweeps, KernelsTest, testing::ValuesIn(sweeps()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, KernelsTest, testing::ValuesIn(contractions()),
+                         testing::PrintToStringParamName());
+
+INSTANTIATE_TEST_SUITE_P(Orderings, KernelsTest, testing::ValuesIn(orderings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Updates, KernelsTest, testing::ValuesIn(updates()),
                          testing::PrintToStringParamName());
 
 }  // namespace
