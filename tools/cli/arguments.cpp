@@ -16,6 +16,22 @@ CLI::App& addCommand(CLI::App& app, Options& options, Command command, const std
   return parser;
 }
 
+std::string describeOptions() {
+  std::string text = "One of these:";
+  for (const tools::Option& option : tools::allOptions()) {
+    text += fmt::format("\n{}: {}", option.name, option.help);
+  }
+  return text;
+}
+
+void resolveOptions(Options& options) {
+  options.compiler = tools::optionsOfMode(options.mode);
+  for (const std::string& assignment : options.assignments) assign(options.compiler, assignment);
+  if (options.compiler.arch.empty()) return;
+  if (!options.archs.empty()) badInput({}, "give --arch or the option arch, not both");
+  options.archs = {options.compiler.arch};
+}
+
 void addGraphOptions(CLI::App& parser, Options& options) {
   parser.add_option("graph", options.graph, "An .ir file")->required()->type_name("FILE");
   parser.add_option("--arch", options.archs, "Such as sm_80. Default: the GPU's own, else sm_80")
@@ -31,6 +47,11 @@ void addGraphOptions(CLI::App& parser, Options& options) {
   parser.add_option("--input", options.inputs, "Inputs by name; the others are random")
       ->allow_extra_args(false)
       ->type_name("F.safetensors|x=F.npy");
+  parser.add_option("--option", options.assignments, describeOptions())
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUE");
+  parser.add_option("--mode", options.mode, "One of torch.compile's, as a shorthand for options")
+      ->type_name("M");
 }
 
 /// CLI11 would wrap a negative number, and read a leading zero as octal.
@@ -69,7 +90,7 @@ void addCommands(CLI::App& app, Options& options) {
 
   CLI::App& dump = addCommand(app, options, Command::Dump, "dump", "Show the compiler's stages");
   addGraphOptions(dump, options);
-  addOptional(dump, "--stage", options.stage, "graph, loop, schedule, thread, host, llvm or ptx")
+  addOptional(dump, "--stage", options.stage, "graph, loop, schedule, thread, host, llvm, ptx or fx")
       ->type_name("S");
   addOptional(dump, "-o,--output", options.output, "Write the stages to this folder")
       ->type_name("DIR");
@@ -93,6 +114,7 @@ bool parseArguments(int argc, const char* const* argv, Options& options) {
 
   try {
     app.parse(argc, argv);
+    resolveOptions(options);
     return true;
   } catch (const CLI::Success& answer) {
     app.exit(answer);

@@ -43,10 +43,11 @@ std::string write(const std::string& folder, const tools::Stage& stage, std::str
 }  // namespace
 
 Outcome dump(const Options& options, std::string_view text) {
+  if (!options.compiler.dump.empty()) badInput({}, "dump takes its folder as -o DIR");
   const Stages stages = stagesOf(options);
   const Target& target = *placementOf(options, {tools::DeviceRequest::Kind::Simulator}).target;
   if (options.archs.size() > 1) unsupported({}, "dump shows one arch at a time");
-  tools::Source source = tools::readSource(text);
+  tools::Source source = tools::readSource(text, options.compiler);
   const SizeValues sizes = readGiven(source, options).sizes;
   const std::vector<std::string> texts = textsOf(stages, std::move(source), target, sizes);
 

@@ -11,6 +11,7 @@
 #include "tools/cli/inputs.h"
 #include "tools/cli/table.h"
 #include "tools/compiler/arguments.h"
+#include "tools/compiler/dump.h"
 
 namespace gpucg::cli {
 namespace {
@@ -94,7 +95,7 @@ tools::Placement placementOf(const Options& options, const tools::DeviceRequest&
 
 Job prepareJob(const Options& options, std::string_view text, const tools::DeviceRequest& request) {
   Job job;
-  tools::Source source = timed(job.compileMilliseconds, [&] { return tools::readSource(text); });
+  tools::Source source = timed(job.compileMilliseconds, [&] { return tools::readSource(text, options.compiler); });
   Given given = readGiven(source, options);
   job.sizes = completeSizes(source, given);
   job.randomInputs = namesOfMissing(source, given);
@@ -104,6 +105,7 @@ Job prepareJob(const Options& options, std::string_view text, const tools::Devic
     return std::make_unique<const tools::Compilation>(
         tools::compile(std::move(source), *job.placement.target, job.sizes));
   });
+  tools::dumpStages(options.compiler, text, *job.compilation);
   job.device = open(job.placement, options);
   const runtime::Plan plan = timed(job.compileMilliseconds, [&] {
     job.executable = std::make_unique<tools::Executable>(*job.compilation, *job.device);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/options.h"
+
 namespace gpucg::cli {
 
 enum class Command : std::uint8_t { Run, Dump, Bench, Devices };
@@ -14,6 +16,9 @@ struct Options {
   Command command = Command::Run;
   std::string graph;
   std::vector<std::string> archs;
+  std::string mode = "default";
+  std::vector<std::string> assignments;  ///< Each `deterministic=true`.
+  tools::Options compiler;               ///< What those two come to.
   std::string device = "auto";
   std::vector<std::string> sizes;   ///< Each `B=8`.
   std::vector<std::string> inputs;  ///< Each `F.safetensors` or `x=F.npy`.

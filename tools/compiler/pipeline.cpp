@@ -26,7 +26,7 @@ std::string renamedPtx(const KernelCode& code, const std::string& name) {
 
 }  // namespace
 
-Source readSource(std::string_view text) {
+Source readSource(std::string_view text, const Options& /*options*/) {
   graph::Graph graph = graph::parse(text);  // It verifies what it reads.
   loop::Module module = lower::lower(graph);
   loop::verify(module);

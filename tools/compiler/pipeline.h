@@ -9,6 +9,7 @@
 #include "ir/target.h"
 #include "ir/thread/thread.h"
 #include "sched/schedule.h"
+#include "tools/options.h"
 
 /// The compiler from text to PTX, in three steps. Each verifies the levels that it makes.
 namespace gpucg::tools {
@@ -35,7 +36,7 @@ struct KernelCode {
   std::string ptx;
 };
 
-Source readSource(std::string_view text);
+Source readSource(std::string_view text, const Options& options = {});
 
 /// `sizes` replace the hints of the same names. Sizes that break a requirement are bad input.
 Compilation compile(Source source, const Target& target, const SizeValues& sizes = {},

@@ -1,3 +1,5 @@
+#include "tools/cli/execute.h"
+
 #include <cerrno>
 #include <cstdio>
 #include <string>
@@ -65,11 +67,16 @@ int report(const Error& error, const Options& options, std::string_view text) {
   return status.code;
 }
 
+}  // namespace
+
 int execute(int argc, const char* const* argv) {
   Options options;
   std::string text;
   try {
     if (!parseArguments(argc, argv, options)) return 0;
+    for (const std::string& remark : tools::remarksOn(options.compiler, false)) {
+      print(stderr, fmt::format("gpucg: note: {}\n", remark));
+    }
     if (options.command != Command::Devices) text = tools::readFile(options.graph);
 
     const Outcome outcome = dispatch(options, text);
@@ -86,8 +93,4 @@ int execute(int argc, const char* const* argv) {
   }
 }
 
-}  // namespace
 }  // namespace gpucg::cli
-
-// NOLINTNEXTLINE(bugprone-exception-escape): only reporting an error can throw, for want of memory.
-int main(int argc, char** argv) { return gpucg::cli::execute(argc, argv); }

@@ -1,0 +1,130 @@
+#include "tools/options.h"
+
+#include <array>
+
+#include <fmt/ranges.h>
+
+#include "ir/error.h"
+#include "ir/target.h"
+
+namespace gpucg::tools {
+namespace {
+
+void checkArch(std::string_view text) {
+  if (!text.empty()) targetNamed(text);
+}
+
+void checkWrapper(std::string_view text) {
+  if (text == "executor" || text == "fx") return;
+  badInput({}, "unknown wrapper '{}'; the wrappers are executor, fx", text);
+}
+
+constexpr auto kOptions = std::to_array<Option>({
+    {.name = "arch",
+     .member = &Options::arch,
+     .help = "Such as sm_80. Empty means the GPU's own, and sm_80 on the simulator",
+     .check = checkArch},
+    {.name = "fallback",
+     .member = &Options::fallback,
+     .help = "Run unsupported operators in eager PyTorch; if off, they are errors",
+     .needsPyTorch = true},
+    {.name = "fallback_random",
+     .member = &Options::fallbackRandom,
+     .help = "Run random operators in eager PyTorch, for its exact values",
+     .needsPyTorch = true},
+    {.name = "wrapper",
+     .member = &Options::wrapper,
+     .help = "What allocates and launches: the native executor, or an fx graph",
+     .needsPyTorch = true,
+     .check = checkWrapper},
+    {.name = "cuda_graphs",
+     .member = &Options::cudaGraphs,
+     .help = "Record a call as a CUDA graph, and replay it",
+     .needsPyTorch = true},
+    {.name = "max_autotune",
+     .member = &Options::maxAutotune,
+     .help = "Accepted, but there is no tuner: the cost model chooses"},
+    {.name = "deterministic",
+     .member = &Options::deterministic,
+     .help = "Use no atomics whose order could change a result"},
+    {.name = "dump",
+     .member = &Options::dump,
+     .help = "A folder that gets each graph's text and stages"},
+});
+
+struct Mode {
+  std::string_view name;
+  bool maxAutotune;
+  bool cudaGraphs;
+};
+
+constexpr auto kModes = std::to_array<Mode>({
+    {"default", false, false},
+    {"lite", false, false},
+    {"reduce-overhead", false, true},
+    {"max-autotune", true, true},
+    {"max-autotune-no-cudagraphs", true, false},
+});
+
+template <class Row>
+const Row& named(std::span<const Row> table, std::string_view name, std::string_view what) {
+  std::vector<std::string_view> known;
+  for (const Row& row : table) {
+    if (row.name == name) return row;
+    known.push_back(row.name);
+  }
+  badInput({}, "unknown {0} '{1}'; the {0}s are {2}", what, name, fmt::join(known, ", "));
+}
+
+}  // namespace
+
+OptionValue Option::get(const Options& options) const {
+  return std::visit([&](auto field) { return OptionValue(options.*field); }, member);
+}
+
+void Option::set(Options& options, const OptionValue& value) const {
+  if (value.index() != member.index()) {
+    badInput({}, "the option {} takes {}", name, isFlag() ? "true or false" : "a text");
+  }
+  if (isFlag()) {
+    options.*std::get<0>(member) = std::get<0>(value);
+    return;
+  }
+  if (check != nullptr) check(std::get<1>(value));
+  options.*std::get<1>(member) = std::get<1>(value);
+}
+
+std::span<const Option> allOptions() { return kOptions; }
+
+const Option& optionNamed(std::string_view name) { return named<Option>(kOptions, name, "option"); }
+
+Options optionsOfMode(std::string_view mode) {
+  const Mode& found = named<Mode>(kModes, mode, "mode");
+  return {.cudaGraphs = found.cudaGraphs, .maxAutotune = found.maxAutotune};
+}
+
+void assign(Options& options, std::string_view assignment) {
+  const std::size_t sign = assignment.find('=');
+  const Option& option = optionNamed(assignment.substr(0, sign));
+  if (sign == std::string_view::npos) {
+    badInput({}, "the option {0} needs a value: {0}=VALUE", option.name);
+  }
+  const std::string text(assignment.substr(sign + 1));
+  const bool isTruth = option.isFlag() && (text == "true" || text == "false");
+  option.set(options, isTruth ? OptionValue(text == "true") : OptionValue(text));
+}
+
+std::vector<std::string> remarksOn(const Options& options, bool hasPyTorch) {
+  std::vector<std::string> remarks;
+  if (options.maxAutotune) {
+    remarks.emplace_back("max_autotune measures nothing: the cost model's choice is used");
+  }
+  for (const Option& option : kOptions) {
+    if (option.needsPyTorch && !hasPyTorch && option.get(options) != option.get({})) {
+      remarks.push_back(fmt::format("the option {} has no effect without PyTorch", option.name));
+    }
+  }
+  return remarks;
+}
+
+}  // namespace gpucg::tools

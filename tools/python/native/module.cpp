@@ -1,0 +1,97 @@
+#include <array>
+
+#include "lower/signatures.h"
+#include "tools/cli/execute.h"
+#include "tools/compiler/pipeline.h"
+#include "tools/python/native/session.h"
+
+namespace gpucg::python {
+namespace {
+
+PyObject* probe(PyObject* module, PyObject* arguments) {
+  const char* data = nullptr;
+  Py_ssize_t size = 0;
+  PyObject* options = nullptr;
+  if (PyArg_ParseTuple(arguments, "s#O:probe", &data, &size, &options) == 0) return nullptr;
+  const std::string_view text(data, size);
+  const auto lower = [&] {
+    const tools::Options& chosen = optionsIn(Session::of(module), options);
+    withoutGil([&] { tools::readSource(text, chosen); });
+    return Object::none();
+  };
+  return guarded(lower, text);
+}
+
+PyObject* operators(PyObject* /*module*/, PyObject* /*unused*/) {
+  return guarded([] {
+    Object all = Object::own(PyDict_New());
+    for (const lower::Signature& signature : lower::operatorSignatures()) {
+      const Object parameters = Object::own(PyDict_New());
+      for (const auto& [name, defaultValue] : signature.parameters) {
+        const Object value = defaultValue ? fromText(*defaultValue) : Object::none();
+        check(PyDict_SetItemString(parameters.get(), name.c_str(), value.get()));
+      }
+      const Object entry = pack(parameters, fromBool(signature.isElementwise));
+      check(PyDict_SetItemString(all.get(), signature.name.c_str(), entry.get()));
+    }
+    return all;
+  });
+}
+
+PyObject* synchronize(PyObject* module, PyObject* /*unused*/) {
+  return guarded([&] {
+    Session::of(module).synchronize();
+    return Object::none();
+  });
+}
+
+PyObject* command(PyObject* /*module*/, PyObject* arguments) {
+  return guarded([&] {
+    const std::vector<Object> words = itemsOf(arguments);
+    std::vector<const char*> pointers = {"gpucg"};
+    for (const Object& word : words) {
+      pointers.push_back(PyBytes_AsString(word.get()));
+      if (pointers.back() == nullptr) throw PythonError();
+    }
+    const int count = static_cast<int>(pointers.size());
+    return fromInteger(withoutGil([&] { return cli::execute(count, pointers.data()); }));
+  });
+}
+
+int initialize(PyObject* module) {
+  try {
+    auto* session = new Session();
+    *static_cast<Session**>(PyModule_GetState(module)) = session;
+    session->optionsType = makeOptionsType(module);
+    for (const Object& type : {session->optionsType, makeProgramType(module), makeTensorType(module)}) {
+      check(PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type.get())));
+    }
+    return PyModule_AddStringConstant(module, "version", GPUCG_VERSION);
+  } catch (...) {
+    raiseCurrent();
+    return -1;
+  }
+}
+
+}  // namespace
+}  // namespace gpucg::python
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+PyMODINIT_FUNC PyInit__native() {
+  namespace python = gpucg::python;
+  static const auto kFunctions = std::to_array<PyMethodDef>({
+      {"probe", python::probe, METH_VARARGS},
+      {"operators", python::operators, METH_NOARGS},
+      {"synchronize", python::synchronize, METH_NOARGS},
+      {"command", python::command, METH_O},
+      {},
+  });
+  static const auto kSlots = std::to_array<PyModuleDef_Slot>(
+      {{Py_mod_exec, reinterpret_cast<void*>(python::initialize)}, {}});
+  static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
+                                   .m_name = "gpucg._native",
+                                   .m_size = sizeof(void*),
+                                   .m_methods = python::tableOf(kFunctions),
+                                   .m_slots = python::tableOf(kSlots)};
+  return PyModuleDef_Init(&definition);
+}

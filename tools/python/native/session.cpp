@@ -1,0 +1,34 @@
+#include "tools/python/native/session.h"
+
+#include "tools/python/native/program.h"
+
+namespace gpucg::python {
+
+runtime::CudaDevice& Session::gpu(int ordinal) {
+  return gpus_.try_emplace(ordinal, ordinal).first->second;
+}
+
+void Session::watch(std::shared_ptr<Program> program) { watched_.push_back(std::move(program)); }
+
+void Session::synchronize() {
+  // Only a program that was gone before the wait can have nothing under way after it.
+  std::vector<std::shared_ptr<Program>> gone;
+  for (const std::shared_ptr<Program>& program : watched_) {
+    if (program.use_count() == 1) gone.push_back(program);
+  }
+  for (auto& [ordinal, device] : gpus_) {
+    const WithoutGil scope;
+    device.synchronizeAllStreams();
+  }
+  for (const std::shared_ptr<Program>& program : watched_) {
+    try {
+      program->throwIfFailed();
+    } catch (...) {
+      raiseCurrent(program->text());
+      throw PythonError();
+    }
+  }
+  for (const std::shared_ptr<Program>& program : gone) std::erase(watched_, program);
+}
+
+}  // namespace gpucg::python

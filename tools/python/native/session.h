@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/cuda/device.h"
+#include "tools/options.h"
+#include "tools/python/native/object.h"
+
+namespace gpucg::python {
+
+class Program;
+
+/// The module's state, which the GIL guards. It is never destroyed: a CUDA graph may still launch
+/// the kernels of a program that is gone, and the driver may end before Python does.
+class Session {
+ public:
+  static Session& of(PyObject* module) { return **static_cast<Session**>(PyModule_GetState(module)); }
+  static Session& of(PyTypeObject* type) { return of(PyType_GetModule(type)); }
+
+  runtime::CudaDevice& gpu(int ordinal);
+
+  /// Keeps a program whose checks on the device may fail, until `synchronize` has seen them.
+  void watch(std::shared_ptr<Program> program);
+
+  /// Waits for the GPUs in use, and raises the first check that has failed.
+  void synchronize();
+
+  Object optionsType;
+
+ private:
+  std::map<int, runtime::CudaDevice> gpus_;
+  std::vector<std::shared_ptr<Program>> watched_;
+};
+
+/// The options that an instance of `Options` holds.
+const tools::Options& optionsIn(const Session& session, PyObject* object);
+
+Object makeOptionsType(PyObject* module);
+Object makeProgramType(PyObject* module);
+Object makeTensorType(PyObject* module);
+
+}  // namespace gpucg::python
