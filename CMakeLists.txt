@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(gpucg VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests, which need GoogleTest and RapidCheck" ON)
+option(GPUCG_PYTHON_PACKAGE "Build the Python package, which needs Python's headers" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -18,3 +18,7 @@ set_source_files_properties(cli/arguments.cpp PROPERTIES
 
 add_executable(gpucg main.cpp)
 target_link_libraries(gpucg PRIVATE gpucg_cli)
+
+if(GPUCG_PYTHON_PACKAGE)
+  add_subdirectory(python)
+endif()

@@ -1,5 +1,6 @@
 """The extension module, whose sources are in ../native."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, final
 
 version: str
@@ -26,6 +27,17 @@ class Options:
     def deterministic(self) -> bool: ...
     @property
     def dump(self) -> str: ...
+    def _remarks(self, has_pytorch: bool, /) -> list[str]: ...
+
+@final
+class Tensor:
+    """A result for any consumer of DLPack."""
+
+    def __new__(
+        cls, ordinal: int | None, sizes: Sequence[int], strides: Sequence[int], type: int, /
+    ) -> Tensor: ...
+    def __dlpack__(self, **keywords: object) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 @final
 class Program:
@@ -37,7 +49,7 @@ class Program:
     def __call__(self, arguments: list[Any], /) -> list[Any]:
         """Takes the inputs in the graph's order, empties the list, and gives the results."""
     @property
-    def options(self) -> Options: ...
+    def result_count(self) -> int: ...
     @property
     def device(self) -> str: ...
     @property
@@ -50,6 +62,16 @@ class Program:
         """What `gpucg dump --stage` prints."""
     def check(self) -> None:
         """Raises a check that has failed on the device, without waiting."""
+    def prepare(self, arguments: Sequence[object], /) -> None:
+        """Checks the arguments as a call does, and loads the kernels that it would launch."""
+    def launch(
+        self,
+        kernel: int,
+        grid: tuple[int, int, int],
+        tensors: Sequence[object],
+        scalars: Sequence[int],
+        /,
+    ) -> None: ...
 
 def probe(text: str, options: Options, /) -> None:
     """Parses and lowers a graph, and no more."""
@@ -57,4 +79,15 @@ def probe(text: str, options: Options, /) -> None:
 def operators() -> dict[str, tuple[dict[str, str | None], bool]]:
     """For each name: its parameters, with their defaults as text, and whether it is elementwise."""
 
-def synchronize() -> None: ...
+def synchronize() -> None:
+    """Waits for the GPUs in use, and raises the first check that has failed on one."""
+
+def command(words: Sequence[bytes], /) -> int:
+    """Runs the `gpucg` command, and gives its exit status."""
+
+def division_constant(which: str, divisor: int, /) -> int:
+    """The `multiplier32`, `multiplier64` or `shift` that replaces a division."""
+
+def formula(operation: str, operand_type: str, type: str, /, *operands: int) -> int:
+    """Host arithmetic, in which a float is its bits."""
+

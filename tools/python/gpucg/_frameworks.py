@@ -1,0 +1,56 @@
+"""Where a program's tensors, stream and memory come from."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gpucg import _native
+from gpucg._errors import Unsupported
+
+if TYPE_CHECKING:
+    import torch
+
+# In the order of the runtime's element types.
+TYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Framework:
+    """The extension reads this once, and then calls its functions with no Python in between."""
+
+    ordinal: int | None  # The GPU. None is the host, and so the simulator.
+    empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # Of sizes, strides and type.
+    types: Sequence[Any]
+    tensor_type: type | None = None  # Its DLPack exchange API shows tensors and gives the stream.
+    exchange_device: Callable[[int], int] | None = None
+    restore_device: Callable[[int], int] | None = None
+
+
+def standalone(ordinal: int | None) -> Framework:
+    """For any DLPack tensors: gpucg's own memory, and CUDA's legacy stream."""
+    return Framework(ordinal, functools.partial(_native.Tensor, ordinal), range(len(TYPE_NAMES)))
+
+
+def pytorch(device: torch.device) -> Framework:
+    # The exchange API's own allocator takes no strides, and its storage cannot be resized.
+    import torch
+    from torch._C._dynamo import guards
+
+    allocators: Any = guards
+    types = [getattr(torch, name) for name in TYPE_NAMES]
+    if device.type == "cpu":
+        return Framework(None, allocators._empty_strided_cpu, types, torch.Tensor)
+    if device.type != "cuda" or torch.version.hip:
+        raise Unsupported(f"unsupported: tensors on {device}; gpucg runs on NVIDIA GPUs")
+    torch.cuda.init()  # type: ignore[no-untyped-call]
+    return Framework(
+        torch.cuda.current_device() if device.index is None else device.index,
+        allocators._empty_strided_cuda,
+        types,
+        torch.Tensor,
+        torch._C._cuda_exchangeDevice,
+        torch._C._cuda_maybeExchangeDevice,
+    )

@@ -1,0 +1,34 @@
+"""From `.ir` text to a program for one device."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from typing import TYPE_CHECKING
+
+from gpucg import _frameworks
+from gpucg._native import Options, Program
+
+if TYPE_CHECKING:
+    import torch
+
+log = logging.getLogger("gpucg")
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    log.warning("gpucg: %s", message)
+
+
+def build(text: str, options: Options, device: torch.device) -> Program:
+    """Compiles a graph for PyTorch's tensors on `device`."""
+    return build_for(text, options, _frameworks.pytorch(device))
+
+
+def build_for(text: str, options: Options, framework: _frameworks.Framework) -> Program:
+    program = Program(text, options, framework)
+    for remark in options._remarks(framework.tensor_type is not None):
+        warn_once(remark)
+    if framework.ordinal is None:
+        warn_once("CPU tensors run on the GPU simulator, which is slow")
+    return program

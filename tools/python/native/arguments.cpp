@@ -1,0 +1,93 @@
+#include "tools/python/native/arguments.h"
+
+#include <algorithm>
+
+namespace gpucg::python {
+namespace {
+
+std::int64_t scalarOf(const Parameter& parameter, PyObject* object) {
+  const bool isReal = parameter.kind == Parameter::Kind::Real;
+  const std::int64_t bits =
+      isReal ? std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)) : PyLong_AsLongLong(object);
+  if (PyErr_Occurred() == nullptr) return bits;
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError();
+  const bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
+  PyErr_Clear();
+  if (overflows) badInput({}, "{} does not fit in 64 bits", parameter.name);
+  badInput({}, "{} must be {}, not a {}", parameter.name, isReal ? "a float" : "an int",
+           typeNameOf(object));
+}
+
+}  // namespace
+
+std::vector<Parameter> parametersOf(const tools::Compilation& compilation) {
+  std::vector<Parameter> parameters;
+  for (const graph::Input& input : compilation.source.graph.inputs) {
+    parameters.push_back({"input " + input.name.text});
+  }
+  return parameters;
+}
+
+Arguments::Arguments(const Framework& framework, std::span<const Parameter> parameters,
+                     std::vector<Object> objects)
+    : framework_(&framework) {
+  if (objects.size() != parameters.size()) {
+    badInput({}, "the graph takes {} input{}, but got {}", parameters.size(),
+             parameters.size() == 1 ? "" : "s", objects.size());
+  }
+  owners_.reserve(objects.size());
+  views_.reserve(objects.size());
+  for (std::size_t i = 0; i < objects.size(); ++i) {
+    if (parameters[i].isTensor()) {
+      addTensor(parameters[i], std::move(objects[i]));
+    } else {
+      scalars_.push_back(scalarOf(parameters[i], objects[i].get()));
+    }
+  }
+  copyShapes();
+}
+
+void Arguments::addTensor(const Parameter& parameter, Object object) {
+  auto [owner, view, device, isReadOnly] = framework_->borrow(std::move(object), parameter.name);
+  const bool isUpdated = parameter.kind == Parameter::Kind::UpdatedTensor;
+  if (isUpdated && isReadOnly) badInput({}, "{} is updated, but read-only", parameter.name);
+
+  const dlpack::Device wanted = framework_->device();
+  if (wanted.isHost() ? !device.isHost() : device != wanted) {
+    if (!device.isHost() || !view.sizes.empty() || isUpdated || view.address == 0) {
+      badInput({}, "{} is on {}, but the call runs on {}", parameter.name, nameOf(device),
+               nameOf(wanted));
+    }
+    hostScalars_.push_back(views_.size());
+  }
+  owners_.push_back(std::move(owner));
+  views_.push_back(view);
+}
+
+void Arguments::copyShapes() {
+  std::size_t count = 0;
+  for (const runtime::TensorView& view : views_) count += view.sizes.size() + view.strides.size();
+  shapes_.resize(count);
+  std::int64_t* next = shapes_.data();
+  for (runtime::TensorView& view : views_) {
+    for (std::span<const std::int64_t>* values : {&view.sizes, &view.strides}) {
+      std::ranges::copy(*values, next);
+      *values = {next, values->size()};
+      next += values->size();
+    }
+  }
+}
+
+void Arguments::moveHostScalars(runtime::CudaDevice& gpu, runtime::Stream stream) {
+  for (const std::size_t place : hostScalars_) {
+    runtime::TensorView& view = views_[place];
+    const auto* bytes = static_cast<const std::byte*>(pointerTo(view.address));
+    Object copy = framework_->allocate(view.type, {}, {});
+    view.address = framework_->addressOf(copy);
+    // A copy from pageable memory could wait, and could not be captured.
+    for (int i = 0; i < byteSize(view.type); ++i) gpu.fill(view.address + i, bytes[i], 1, stream);
+    owners_[place] = std::move(copy);
+  }
+}
+
+}  // namespace gpucg::python

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/cuda/device.h"
+#include "tools/compiler/pipeline.h"
+#include "tools/python/native/framework.h"
+
+namespace gpucg::python {
+
+/// One of a graph's inputs, as Python passes it.
+struct Parameter {
+  enum class Kind : std::uint8_t { Tensor, UpdatedTensor, Integer, Real };
+
+  std::string name;  ///< Such as `input x`.
+  Kind kind = Kind::Tensor;
+
+  bool isTensor() const { return kind <= Kind::UpdatedTensor; }
+};
+
+std::vector<Parameter> parametersOf(const tools::Compilation& compilation);
+
+/// A call's inputs, as the runtime takes them.
+class Arguments {
+ public:
+  Arguments(const Framework& framework, std::span<const Parameter> parameters,
+            std::vector<Object> objects);
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+  Arguments(Arguments&&) = delete;
+  Arguments& operator=(Arguments&&) = delete;
+  ~Arguments() = default;
+
+  /// Their sizes and strides outlast `drop`.
+  std::span<const runtime::TensorView> tensors() const { return views_; }
+  /// A float as its bits.
+  std::span<const std::int64_t> scalars() const { return scalars_; }
+
+  /// Lets go of a tensor, so that its memory can be used again.
+  void drop(std::size_t tensor) noexcept { owners_[tensor] = {}; }
+
+  /// Gives the GPU a copy of each 0-d tensor that is on the host, without waiting.
+  void moveHostScalars(runtime::CudaDevice& gpu, runtime::Stream stream);
+
+ private:
+  void addTensor(const Parameter& parameter, Object object);
+  void copyShapes();
+
+  const Framework* framework_;
+  std::vector<Object> owners_;
+  std::vector<runtime::TensorView> views_;
+  std::vector<std::int64_t> shapes_;
+  std::vector<std::int64_t> scalars_;
+  std::vector<std::size_t> hostScalars_;
+};
+
+}  // namespace gpucg::python

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/compiler/executable.h"
+#include "tools/python/native/arguments.h"
+#include "tools/python/native/session.h"
+
+namespace gpucg::python {
+
+/// A graph, compiled for a framework's tensors on one device. Its methods need the GIL, and let go
+/// of it to compile, to simulate and to wait.
+class Program {
+ public:
+  Program(Session& session, std::string text, const tools::Options& options, Framework framework);
+
+  const std::string& text() const { return text_; }
+  const Framework& framework() const { return framework_; }
+  const tools::Compilation& compilation() const { return compilation_; }
+  std::span<const Parameter> parameters() const { return parameters_; }
+
+  /// Gives the list of results.
+  Object call(std::vector<Object> objects);
+
+  /// Checks the arguments as a call does, and loads the kernels that it would launch.
+  void prepare(std::vector<Object> objects);
+
+  /// One launch, for the FX wrapper. Nothing checks that the tensors are large enough.
+  void launch(int kernel, std::array<std::int64_t, 3> grid, std::vector<Object> tensors,
+              std::span<const std::int64_t> scalars);
+
+  void throwIfFailed() { executor().throwIfFailed(); }
+
+ private:
+  runtime::Executor& executor() { return executable_->executor(); }
+
+  Object callOnGpu(Arguments& arguments);
+  Object simulate(const Arguments& arguments);
+  /// Compiles and loads, in parallel, the kernels that these inputs need. It takes no GIL.
+  void load(std::span<const runtime::TensorView> tensors, std::span<const std::int64_t> scalars);
+
+  std::string text_;
+  Framework framework_;
+  runtime::CudaDevice* gpu_;
+  tools::Compilation compilation_;
+  std::vector<Parameter> parameters_;
+  std::unique_ptr<runtime::Device> simulator_;
+  std::optional<tools::Executable> executable_;
+};
+
+}  // namespace gpucg::python
