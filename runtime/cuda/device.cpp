@@ -341,6 +341,11 @@ void CudaDevice::synchronize(Stream stream) {
   state_->driver.call(state_->driver.streamSynchronize, stream);
 }
 
+void CudaDevice::synchronizeAllStreams() {
+  const ContextScope scope = state_->enter();
+  state_->driver.call(state_->driver.contextSynchronize);
+}
+
 void CudaDevice::copy(Address to, Address from, std::size_t bytes, Stream stream) {
   const ContextScope scope = state_->enter();
   if (bytes > 0) state_->driver.call(state_->driver.copy, to, from, bytes, stream);

@@ -41,6 +41,7 @@ class CudaDevice final : public Device {
   ErrorWord newErrorWord() override;
   void launch(const LaunchRequest& request) override;
   void synchronize(Stream stream) override;
+  void synchronizeAllStreams();
 
   /// These two do not wait.
   void copy(Address to, Address from, std::size_t bytes, Stream stream = nullptr);

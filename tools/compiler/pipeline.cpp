@@ -26,9 +26,9 @@ std::string renamedPtx(const KernelCode& code, const std::string& name) {
 
 }  // namespace
 
-Source readSource(std::string_view text, const Options& /*options*/) {
+Source readSource(std::string_view text, const Options& options) {
   graph::Graph graph = graph::parse(text);  // It verifies what it reads.
-  loop::Module module = lower::lower(graph);
+  loop::Module module = lower::lower(graph, {.deterministic = options.deterministic});
   loop::verify(module);
   return {std::move(graph), std::move(module)};
 }

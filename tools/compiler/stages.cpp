@@ -9,6 +9,7 @@
 
 #include "backends/legalize/legalize.h"
 #include "backends/llvm/nvptx.h"
+#include "backends/program/fx_printer.h"
 #include "ir/graph/printer.h"
 #include "ir/loop/printer.h"
 #include "ir/program/printer.h"
@@ -29,6 +30,10 @@ std::string scheduleText(const Compilation& compilation) {
 
 std::string hostText(const Compilation& compilation) {
   return program::toString(compilation.program());
+}
+
+std::string fxText(const Compilation& compilation) {
+  return backends::printFx(compilation.program());
 }
 
 using KernelPrinter = std::string (*)(const thread::Kernel&, const Target&);
@@ -73,9 +78,10 @@ constexpr auto kStages = std::to_array<Stage>({
     {.name = "host", .extension = "txt", .ofCompilation = hostText},
     {.name = "llvm", .extension = "ll", .ofCompilation = llvmText},
     {.name = "ptx", .extension = "ptx", .ofCompilation = ptxText},
+    {.name = "fx", .extension = "py", .ofCompilation = fxText},
 });
 
-constexpr std::array<std::string_view, 3> kStagesWithoutBackEnd = {"amdgcn", "cpp", "fx"};
+constexpr std::array<std::string_view, 2> kStagesWithoutBackEnd = {"amdgcn", "cpp"};
 
 }  // namespace
 

@@ -21,13 +21,14 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+    ast.FloorDiv: _fx_host.floor_div,
+    ast.Mod: _fx_host.mod,
     ast.USub: operator.neg,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.GtE: operator.ge,
     ast.Lt: operator.lt,
+    ast.LtE: operator.le,
     ast.And: operator.and_,
     ast.Or: operator.or_,
 }
@@ -37,8 +38,6 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "max": max,
     "integer": _fx_host.integer,
     "bits": _fx_host.bits,
-    "floor_div": _fx_host.floor_div,
-    "mod": _fx_host.mod,
     "division_constant": _native.division_constant,
     "formula": _native.formula,
 }
@@ -51,8 +50,7 @@ def _parse(program: Program) -> ast.FunctionDef:
 
 
 def input_names(program: Program) -> list[str]:
-    # FX keeps one name for the module.
-    return [each.arg + "_" * (each.arg == "self") for each in _parse(program).args.args]
+    return [each.arg for each in _parse(program).args.args]
 
 
 def inline(module: fx.GraphModule, program: Program, arguments: Sequence[Any]) -> list[fx.Node]:
@@ -139,6 +137,8 @@ class _Scope:
             case ast.BoolOp(kind, operands):
                 join = functools.partial(self.compute, _OPERATORS[type(kind)])
                 return functools.reduce(join, map(self.value_of, operands))
+            case ast.Call(ast.Name(function), arguments):
+                return self.add_call("host", function, [*map(self.value_of, arguments)], name)
             case ast.Call(ast.Attribute(ast.Name(owner), function), arguments):
                 return self.add_call(owner, function, [*map(self.value_of, arguments)], name)
         raise InternalError(f"the stage fx has an unknown expression: {expression!r}")

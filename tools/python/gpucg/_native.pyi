@@ -88,6 +88,6 @@ def command(words: Sequence[bytes], /) -> int:
 def division_constant(which: str, divisor: int, /) -> int:
     """The `multiplier32`, `multiplier64` or `shift` that replaces a division."""
 
-def formula(operation: str, operand_type: str, type: str, /, *operands: int) -> int:
+def formula(operation: str, operand_type: str, /, *operands: int) -> int:
     """Host arithmetic, in which a float is its bits."""
 

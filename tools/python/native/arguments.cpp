@@ -5,11 +5,11 @@
 namespace gpucg::python {
 namespace {
 
-std::int64_t scalarOf(const Parameter& parameter, PyObject* object) {
+runtime::HostScalar scalarOf(const Parameter& parameter, PyObject* object) {
   const bool isReal = parameter.kind == Parameter::Kind::Real;
-  const std::int64_t bits =
-      isReal ? std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)) : PyLong_AsLongLong(object);
-  if (PyErr_Occurred() == nullptr) return bits;
+  const runtime::HostScalar value =
+      isReal ? runtime::HostScalar(PyFloat_AsDouble(object)) : std::int64_t{PyLong_AsLongLong(object)};
+  if (PyErr_Occurred() == nullptr) return value;
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError();
   const bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
   PyErr_Clear();
@@ -22,8 +22,15 @@ std::int64_t scalarOf(const Parameter& parameter, PyObject* object) {
 
 std::vector<Parameter> parametersOf(const tools::Compilation& compilation) {
   std::vector<Parameter> parameters;
+  const program::Program& program = compilation.program();
+  BufferId buffer = 0;
   for (const graph::Input& input : compilation.source.graph.inputs) {
-    parameters.push_back({"input " + input.name.text});
+    using enum Parameter::Kind;
+    Parameter::Kind kind = isFloat(input.type) ? Real : Integer;
+    if (!input.isScalar) {
+      kind = std::ranges::count(program.updated, buffer++) > 0 ? UpdatedTensor : Tensor;
+    }
+    parameters.push_back({"input " + input.name.text, kind});
   }
   return parameters;
 }

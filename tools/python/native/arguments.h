@@ -32,10 +32,8 @@ class Arguments {
   Arguments& operator=(Arguments&&) = delete;
   ~Arguments() = default;
 
-  /// Their sizes and strides outlast `drop`.
-  std::span<const runtime::TensorView> tensors() const { return views_; }
-  /// A float as its bits.
-  std::span<const std::int64_t> scalars() const { return scalars_; }
+  /// The sizes and strides outlast `drop`.
+  runtime::Inputs inputs() const { return {views_, scalars_}; }
 
   /// Lets go of a tensor, so that its memory can be used again.
   void drop(std::size_t tensor) noexcept { owners_[tensor] = {}; }
@@ -51,7 +49,7 @@ class Arguments {
   std::vector<Object> owners_;
   std::vector<runtime::TensorView> views_;
   std::vector<std::int64_t> shapes_;
-  std::vector<std::int64_t> scalars_;
+  std::vector<runtime::HostScalar> scalars_;
   std::vector<std::size_t> hostScalars_;
 };
 

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "lower/signatures.h"
+#include "runtime/host_functions.h"
 #include "tools/cli/execute.h"
 #include "tools/compiler/pipeline.h"
 #include "tools/python/native/session.h"
@@ -58,6 +59,33 @@ PyObject* command(PyObject* /*module*/, PyObject* arguments) {
   });
 }
 
+PyObject* divisionConstant(PyObject* /*module*/, PyObject* arguments) {
+  const char* name = nullptr;
+  long long divisor = 0;
+  if (PyArg_ParseTuple(arguments, "sL", &name, &divisor) == 0) return nullptr;
+  const std::string_view which = name;
+  const HostFunction multiplier =
+      which == "multiplier32" ? HostFunction::Multiplier32 : HostFunction::Multiplier64;
+  return PyLong_FromLongLong(evaluate(which == "shift" ? HostFunction::Shift : multiplier, divisor));
+}
+
+PyObject* formula(PyObject* /*module*/, PyObject* arguments) {
+  const char* name = nullptr;
+  const char* type = nullptr;
+  long long a = 0;
+  long long b = 0;
+  long long c = 0;
+  if (PyArg_ParseTuple(arguments, "ssL|LL", &name, &type, &a, &b, &c) == 0) return nullptr;
+  return guarded([&] {
+    for (const runtime::HostFunction& function : runtime::hostFunctions()) {
+      if (function.name != name || function.takesReals != (typeNamed(type) == Type::F64)) continue;
+      if (const auto result = function.apply({a, b, c})) return fromInteger(*result);
+      badInput({}, "the result of {} on the host is not an integer of 64 bits", name);
+    }
+    internalError("the host has no {} of {}", name, type);
+  });
+}
+
 int initialize(PyObject* module) {
   try {
     auto* session = new Session();
@@ -84,6 +112,8 @@ PyMODINIT_FUNC PyInit__native() {
       {"operators", python::operators, METH_NOARGS},
       {"synchronize", python::synchronize, METH_NOARGS},
       {"command", python::command, METH_O},
+      {"division_constant", python::divisionConstant, METH_VARARGS},
+      {"formula", python::formula, METH_VARARGS},
       {},
   });
   static const auto kSlots = std::to_array<PyModuleDef_Slot>(

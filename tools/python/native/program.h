@@ -23,6 +23,9 @@ class Program {
   const tools::Compilation& compilation() const { return compilation_; }
   std::span<const Parameter> parameters() const { return parameters_; }
 
+  /// Whether a call may wait for a value from the device.
+  bool waits();
+
   /// Gives the list of results.
   Object call(std::vector<Object> objects);
 
@@ -41,7 +44,7 @@ class Program {
   Object callOnGpu(Arguments& arguments);
   Object simulate(const Arguments& arguments);
   /// Compiles and loads, in parallel, the kernels that these inputs need. It takes no GIL.
-  void load(std::span<const runtime::TensorView> tensors, std::span<const std::int64_t> scalars);
+  void load(runtime::Inputs inputs);
 
   std::string text_;
   Framework framework_;

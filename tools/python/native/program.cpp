@@ -1,0 +1,202 @@
+#include "tools/python/native/program.h"
+
+#include <algorithm>
+
+#include "backends/sim/simulator.h"
+#include "runtime/overlap.h"
+#include "tools/compiler/dump.h"
+#include "tools/compiler/placement.h"
+#include "tools/python/native/mirror.h"
+
+namespace gpucg::python {
+namespace {
+
+const Target& targetFor(const tools::Options& options, const runtime::Device* gpu) {
+  const Target* asked = options.arch.empty() ? nullptr : &targetNamed(options.arch);
+  if (gpu == nullptr) return asked != nullptr ? *asked : allTargets().front();
+
+  const runtime::DeviceProperties& properties = gpu->properties();
+  const Target* target = asked != nullptr ? asked : tools::ownTarget(properties);
+  if (target != nullptr && tools::canRun(properties, *target)) return *target;
+  throw Error(ErrorKind::Device,
+              fmt::format("{}, of compute capability {}.{}, cannot run {}", properties.name,
+                          properties.capability / 10, properties.capability % 10,
+                          asked != nullptr ? asked->name : allTargets().front().name));
+}
+
+tools::Compilation compile(std::string_view text, const tools::Options& options,
+                           const Target& target) {
+  const WithoutGil scope;
+  tools::dumpText(options, text);
+  tools::Compilation compilation = tools::compile(tools::readSource(text, options), target);
+  tools::dumpStages(options, text, compilation);
+  return compilation;
+}
+
+/// Keeps a tensor of the framework's for each buffer that has memory.
+class TensorAllocator final : public runtime::Allocator {
+ public:
+  TensorAllocator(const Framework& framework, Arguments& arguments, std::size_t buffers)
+      : framework_(&framework), arguments_(&arguments), tensors_(buffers) {}
+
+  runtime::Address allocate(const runtime::BufferRequest& request) override {
+    Object& tensor = tensors_[request.buffer];
+    tensor = framework_->allocate(request.type, request.sizes, request.strides);
+    return framework_->addressOf(tensor);
+  }
+  void release(int buffer, runtime::Address /*address*/) noexcept override { take(buffer); }
+  void move(int to, int from) override { tensors_[to] = take(from); }
+  void finishInput(int buffer) noexcept override { arguments_->drop(buffer); }
+
+  Object take(std::size_t buffer) { return std::move(tensors_[buffer]); }
+
+ private:
+  const Framework* framework_;
+  Arguments* arguments_;
+  std::vector<Object> tensors_;
+};
+
+/// A plan cannot see this, as it may be made for memory that is yet to be allocated.
+void requireApart(const runtime::Program& program, std::span<const runtime::TensorView> tensors) {
+  for (const std::uint32_t updated : program.updated) {
+    for (std::size_t other = 0; other < tensors.size(); ++other) {
+      if (other == updated || extentOf(tensors[updated]) == 0 || extentOf(tensors[other]) == 0 ||
+          !mayOverlap(tensors[updated], tensors[other])) {
+        continue;
+      }
+      const runtime::BufferInfo& info = program.buffers[updated];
+      badInput({info.place.line, info.place.column}, "input {} is updated, but may overlap input {}",
+               info.name, program.buffers[other].name);
+    }
+  }
+}
+
+std::vector<std::uint64_t> slotsOf(std::span<const runtime::TensorView> tensors,
+                                   std::span<const std::int64_t> scalars) {
+  std::vector<std::uint64_t> slots;
+  for (const runtime::TensorView& tensor : tensors) slots.push_back(tensor.address);
+  slots.insert(slots.end(), scalars.begin(), scalars.end());
+  return slots;
+}
+
+std::vector<Parameter> parametersOf(const thread::Kernel& kernel) {
+  std::vector<Parameter> parameters;
+  for (const thread::Memory& memory : kernel.memories) {
+    if (memory.space != thread::Space::Global) continue;
+    parameters.push_back({"a buffer", memory.written ? Parameter::Kind::UpdatedTensor
+                                                     : Parameter::Kind::Tensor});
+  }
+  return parameters;
+}
+
+}  // namespace
+
+Program::Program(Session& session, std::string text, const tools::Options& options,
+                 Framework framework)
+    : text_(std::move(text)),
+      framework_(std::move(framework)),
+      gpu_(framework_.device().isHost() ? nullptr : &session.gpu(framework_.device().ordinal)),
+      compilation_(compile(text_, options, targetFor(options, gpu_))),
+      parameters_(parametersOf(compilation_)) {
+  const WithoutGil scope;
+  if (gpu_ == nullptr) simulator_ = std::make_unique<backends::Simulator>(*compilation_.target);
+  executable_.emplace(compilation_, gpu_ != nullptr ? *gpu_ : *simulator_);
+}
+
+bool Program::waits() {
+  return std::ranges::count(executor().program().code, runtime::Op::Fetch,
+                            &runtime::Instruction::op) > 0;
+}
+
+Object Program::call(std::vector<Object> objects) {
+  Arguments arguments(framework_, parameters_, std::move(objects));
+  if (gpu_ == nullptr) return simulate(arguments);
+  return framework_.onDevice([&] { return callOnGpu(arguments); });
+}
+
+void Program::load(runtime::Inputs inputs) {
+  executable_->load(runtime::plan(executor().program(), inputs));
+}
+
+Object Program::callOnGpu(Arguments& arguments) {
+  const runtime::Program& program = executor().program();
+  const runtime::CallOptions options = {
+      .stream = framework_.currentStream(),
+      .onMissingKernel =
+          [&](int kernel) {
+            const WithoutGil scope;
+            load(arguments.inputs());
+            executor().prepare(kernel);  // A plan ends at the first fetch.
+          },
+      .aroundWait = [](const std::function<void()>& wait) { withoutGil(wait); },
+  };
+  arguments.moveHostScalars(*gpu_, options.stream);
+  TensorAllocator allocator(framework_, arguments, program.buffers.size());
+  executor().start(arguments.inputs(), allocator, options);
+
+  Object results = Object::own(PyList_New(std::ssize(program.outputs)));
+  for (Py_ssize_t place = 0; const std::uint32_t output : program.outputs) {
+    PyList_SetItem(results.get(), place++, allocator.take(output).release());
+  }
+  return results;
+}
+
+Object Program::simulate(const Arguments& arguments) {
+  std::optional<Mirror> mirror;
+  const std::vector<runtime::Tensor> outputs = withoutGil([&] {
+    load(arguments.inputs());
+    mirror.emplace(*simulator_, arguments.inputs().tensors);
+    runtime::DeviceAllocator allocator(*simulator_);
+    std::vector<runtime::Tensor> made =
+        executor().run({mirror->tensors(), arguments.inputs().scalars}, allocator);
+    for (const runtime::Tensor& output : made) mirror->adopt(output.address);
+    executor().synchronize();
+    for (const std::uint32_t updated : executor().program().updated) mirror->copyBack(updated);
+    return made;
+  });
+
+  std::vector<Object> results;
+  for (const runtime::Tensor& output : outputs) {
+    results.push_back(framework_.allocate(output.type, output.sizes, output.strides));
+    auto* data = static_cast<std::byte*>(pointerTo(framework_.addressOf(results.back())));
+    withoutGil([&] { simulator_->download({data, extentOf(output.view())}, output.address); });
+  }
+  return listOf(std::move(results));
+}
+
+void Program::prepare(std::vector<Object> objects) {
+  throwIfFailed();
+  const Arguments arguments(framework_, parameters_, std::move(objects));
+  const runtime::Plan plan = runtime::plan(executor().program(), arguments.inputs());
+  requireApart(executor().program(), arguments.inputs().tensors);
+  const auto isLoaded = [&](const auto& launch) { return executor().isLoaded(launch.kernel); };
+  if (!std::ranges::all_of(plan.launches, isLoaded)) withoutGil([&] { executable_->load(plan); });
+}
+
+void Program::launch(int kernel, std::array<std::int64_t, 3> grid, std::vector<Object> tensors,
+                     std::span<const std::int64_t> scalars) {
+  if (std::ranges::count(grid, 0) > 0) return;
+  if (!executor().isLoaded(kernel)) withoutGil([&] { executor().prepare(kernel); });
+  const std::vector<Parameter> parameters =
+      parametersOf(compilation_.program().kernels.at(kernel).code);
+  Arguments arguments(framework_, parameters, std::move(tensors));
+
+  if (gpu_ != nullptr) {
+    framework_.onDevice([&] {
+      const runtime::Stream stream = framework_.currentStream();
+      arguments.moveHostScalars(*gpu_, stream);
+      executor().launch(kernel, grid, slotsOf(arguments.inputs().tensors, scalars), stream);
+      return Object();
+    });
+    return;
+  }
+  const WithoutGil scope;
+  const Mirror mirror(*simulator_, arguments.inputs().tensors);
+  executor().launch(kernel, grid, slotsOf(mirror.tensors(), scalars));
+  executor().synchronize();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].kind == Parameter::Kind::UpdatedTensor) mirror.copyBack(i);
+  }
+}
+
+}  // namespace gpucg::python
