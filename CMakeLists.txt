@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpucg VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(gpucg VERSION ${version} LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests, which need GoogleTest and RapidCheck" ON)
 option(GPUCG_PYTHON_PACKAGE "Build the Python package, which needs Python's headers" ON)
@@ -18,6 +20,14 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 # Clang blames the caller of std::stable_sort for a deprecated call inside libstdc++ 12.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
+# LLVM's package accepts only its own minor version. Debian keeps it outside CMake's search path.
+find_package(LLVM 22.1 QUIET CONFIG HINTS $ENV{CONDA_PREFIX} PATHS /usr/lib/llvm-22)
+if(NOT LLVM_FOUND)
+  message(FATAL_ERROR
+    "gpucg needs LLVM 22.1 with its static libraries: install llvm-22-dev with apt, or llvmdev=22.1 "
+    "from conda-forge. If it is elsewhere, set the environment variable LLVM_DIR to its "
+    "lib/cmake/llvm. In a checkout, `./dev wheel` installs all that the build needs.")
+endif()
 find_package(fmt REQUIRED)
 find_package(TBB REQUIRED)
 

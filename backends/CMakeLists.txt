@@ -1,5 +1,3 @@
-# LLVM's package accepts only its own minor version. Debian keeps it outside CMake's search path.
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS $ENV{CONDA_PREFIX} PATHS /usr/lib/llvm-22)
 llvm_map_components_to_libnames(llvm_libraries
   NVPTXCodeGen NVPTXDesc NVPTXInfo TransformUtils)
 

@@ -15,11 +15,11 @@ namespace {
 
 /// Python's keywords, and the names that the printed function uses itself.
 constexpr auto kReserved = std::to_array<std::string_view>(
-    {"False",  "None",   "True",    "and",      "as",       "assert", "async",   "await", "break",
-     "class",  "def",    "del",     "continue", "elif",     "else",   "except",  "for",   "from",
-     "global", "if",     "finally", "import",   "in",       "is",     "lambda",  "not",   "or",
-     "pass",   "raise",  "return",  "try",      "nonlocal", "while",  "with",    "yield", "Tensor",
-     "host",   "min",    "max",     "torch",    "kernels",  "self"});
+    {"False",  "None",  "True",    "and",      "as",       "assert", "async",  "await", "break",
+     "class",  "def",   "del",     "continue", "elif",     "else",   "except", "for",   "from",
+     "global", "if",    "finally", "import",   "in",       "is",     "lambda", "not",   "or",
+     "pass",   "raise", "return",  "try",      "nonlocal", "while",  "with",   "yield", "Tensor",
+     "host",   "min",   "max",     "torch",    "kernels",  "self"});
 
 constexpr auto kTorchTypes =
     std::to_array<std::string_view>({"bool", "uint8", "int8", "int16", "int32", "int64", "float16",

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 MLP = EXAMPLES / "mlp.ir"
 SOFTMAX = EXAMPLES / "softmax.ir"
-STAGES = ["graph", "loop", "schedule", "thread", "host", "llvm", "ptx"]
+STAGES = ["graph", "loop", "schedule", "thread", "host", "llvm", "ptx", "fx"]
 
 
 def test_version_and_help(gpucg):

@@ -95,7 +95,8 @@ tools::Placement placementOf(const Options& options, const tools::DeviceRequest&
 
 Job prepareJob(const Options& options, std::string_view text, const tools::DeviceRequest& request) {
   Job job;
-  tools::Source source = timed(job.compileMilliseconds, [&] { return tools::readSource(text, options.compiler); });
+  tools::Source source =
+      timed(job.compileMilliseconds, [&] { return tools::readSource(text, options.compiler); });
   Given given = readGiven(source, options);
   job.sizes = completeSizes(source, given);
   job.randomInputs = namesOfMissing(source, given);

@@ -20,3 +20,12 @@ target_link_options(gpucg_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(gpucg_python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+
+if(SKBUILD)
+  # A run path of the older kind also serves what the bundled libraries need.
+  target_link_options(gpucg_python PRIVATE LINKER:--disable-new-dtags)
+  set_target_properties(gpucg_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS gpucg_python DESTINATION gpucg)
+  install(CODE "set(extension $<TARGET_FILE:gpucg_python>)")
+  install(SCRIPT bundle.cmake)
+endif()

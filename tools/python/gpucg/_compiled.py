@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gpucg import _frameworks, _native, _programs
-from gpucg._errors import Unsupported
+from gpucg._errors import BadInput, Unsupported
 from gpucg._native import Options
 
 Boxed = Callable[[list[Any]], Sequence[Any]]
@@ -26,13 +26,14 @@ class Compiled:
         self.text = text
         self.options = options
         self._functions: dict[object, Boxed] = {}
+        self._count = 0
+        self._updated: Sequence[int] = ()
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         tensors = [each for each in arguments if hasattr(each, "__dlpack_device__")]
         torch = sys.modules.get("torch")
         if torch and all(isinstance(each, torch.Tensor) for each in tensors):
-            gpus = (each.device for each in tensors if not each.is_cpu)
-            return self._call_with_pytorch(next(gpus, torch.device("cpu")), arguments)
+            return self._call_with_pytorch(torch, tensors, arguments)
 
         ordinal = _ordinal_of(tensors)
         if ordinal not in self._functions:
@@ -45,13 +46,35 @@ class Compiled:
             return tuple(map(tensors[0].__array_namespace__().from_dlpack, results))
         return tuple(results)
 
-    def _call_with_pytorch(self, device: Any, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        if device not in self._functions:
-            from gpucg import _wrappers
+    def fx(self, device: Any = "cpu") -> Any:
+        """The FX wrapper for PyTorch's tensors on `device`: a `torch.fx.GraphModule`."""
+        import torch
 
-            program = _programs.build(self.text, self.options, device)
-            self._functions[device] = _wrappers.wrap_program(program, self.options)
-        return tuple(self._functions[device](list(arguments)))
+        options = self.options.replace(wrapper="fx", cuda_graphs=False)
+        function: Any = self._wrapped(torch.device(device), options)
+        return function.module
+
+    def _wrapped(self, device: Any, options: Options) -> Boxed:
+        from gpucg import _wrappers
+
+        program = _programs.build(self.text, options, device)
+        self._count, self._updated = program.input_count, program.updated
+        return _wrappers.wrap_program(program, options)
+
+    def _call_with_pytorch(self, torch: Any, tensors: list[Any], arguments: Any) -> tuple[Any, ...]:
+        if any(each.is_neg() for each in tensors):
+            raise BadInput("DLPack cannot show a tensor's negative bit: call resolve_neg() first")
+        device = next((each.device for each in tensors if not each.is_cpu), torch.device("cpu"))
+        if device not in self._functions:
+            self._functions[device] = self._wrapped(device, self.options)
+        if len(arguments) != self._count:
+            inputs = "1 input" if self._count == 1 else f"{self._count} inputs"
+            raise BadInput(f"the graph takes {inputs}, but got {len(arguments)}")
+        results = self._functions[device](list(arguments))
+        if self._updated:
+            # Autograd then notices if it has saved one of them.
+            torch.autograd.graph.increment_version([arguments[i] for i in self._updated])
+        return tuple(results)
 
 
 def _ordinal_of(tensors: Sequence[Any]) -> int | None:

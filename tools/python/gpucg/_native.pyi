@@ -49,6 +49,8 @@ class Program:
     def __call__(self, arguments: list[Any], /) -> list[Any]:
         """Takes the inputs in the graph's order, empties the list, and gives the results."""
     @property
+    def input_count(self) -> int: ...
+    @property
     def result_count(self) -> int: ...
     @property
     def device(self) -> str: ...
@@ -90,4 +92,3 @@ def division_constant(which: str, divisor: int, /) -> int:
 
 def formula(operation: str, operand_type: str, /, *operands: int) -> int:
     """Host arithmetic, in which a float is its bits."""
-

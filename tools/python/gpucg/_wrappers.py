@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import fx, nn
 
-from gpucg import _cuda_graphs, _fx_wrapper
+from gpucg import _cuda_graphs, _fx_wrapper, _programs
 from gpucg._native import Options, Program
 
 Boxed = Callable[[list[Any]], Sequence[Any]]
@@ -38,6 +38,7 @@ def wrap(
     obstacle = _cuda_graphs.obstacle_in(module, programs) if options.cuda_graphs else None
     if options.wrapper == "fx":
         _inline_programs(module)
+        _programs.log.debug("the FX wrapper: %s", module)
     function: Any = _lone_program(module) or _boxed(module)
 
     if obstacle:

@@ -7,8 +7,8 @@ namespace {
 
 runtime::HostScalar scalarOf(const Parameter& parameter, PyObject* object) {
   const bool isReal = parameter.kind == Parameter::Kind::Real;
-  const runtime::HostScalar value =
-      isReal ? runtime::HostScalar(PyFloat_AsDouble(object)) : std::int64_t{PyLong_AsLongLong(object)};
+  const runtime::HostScalar value = isReal ? runtime::HostScalar(PyFloat_AsDouble(object))
+                                           : std::int64_t{PyLong_AsLongLong(object)};
   if (PyErr_Occurred() == nullptr) return value;
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError();
   const bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
@@ -27,7 +27,7 @@ std::vector<Parameter> parametersOf(const tools::Compilation& compilation) {
   for (const graph::Input& input : compilation.source.graph.inputs) {
     using enum Parameter::Kind;
     Parameter::Kind kind = isFloat(input.type) ? Real : Integer;
-    if (!input.isScalar) {
+    if (program.buffers.at(buffer).name == input.name.text) {
       kind = std::ranges::count(program.updated, buffer++) > 0 ? UpdatedTensor : Tensor;
     }
     parameters.push_back({"input " + input.name.text, kind});

@@ -52,8 +52,8 @@ void Mirror::copyBack(std::size_t tensor) const {
 }
 
 void Mirror::adopt(runtime::Address address) {
-  std::shared_ptr<void> allocation(nullptr,
-                                   [device = device_, address](void*) { device->release(address); });
+  std::shared_ptr<void> allocation(
+      nullptr, [device = device_, address](void*) { device->release(address); });
   allocations_.push_back(std::move(allocation));
 }
 

@@ -66,7 +66,8 @@ PyObject* divisionConstant(PyObject* /*module*/, PyObject* arguments) {
   const std::string_view which = name;
   const HostFunction multiplier =
       which == "multiplier32" ? HostFunction::Multiplier32 : HostFunction::Multiplier64;
-  return PyLong_FromLongLong(evaluate(which == "shift" ? HostFunction::Shift : multiplier, divisor));
+  return PyLong_FromLongLong(
+      evaluate(which == "shift" ? HostFunction::Shift : multiplier, divisor));
 }
 
 PyObject* formula(PyObject* /*module*/, PyObject* arguments) {
@@ -91,7 +92,8 @@ int initialize(PyObject* module) {
     auto* session = new Session();
     *static_cast<Session**>(PyModule_GetState(module)) = session;
     session->optionsType = makeOptionsType(module);
-    for (const Object& type : {session->optionsType, makeProgramType(module), makeTensorType(module)}) {
+    for (const Object& type :
+         {session->optionsType, makeProgramType(module), makeTensorType(module)}) {
       check(PyModule_AddType(module, reinterpret_cast<PyTypeObject*>(type.get())));
     }
     return PyModule_AddStringConstant(module, "version", GPUCG_VERSION);

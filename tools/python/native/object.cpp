@@ -73,8 +73,8 @@ std::string toText(PyObject* object) {
 }
 
 std::vector<Object> itemsOf(PyObject* iterable) {
-  const Object list =
-      PyList_CheckExact(iterable) ? Object::share(iterable) : Object::own(PySequence_List(iterable));
+  const Object list = PyList_CheckExact(iterable) ? Object::share(iterable)
+                                                  : Object::own(PySequence_List(iterable));
   std::vector<Object> items(PyList_Size(list.get()));
   for (Py_ssize_t place = 0; Object& item : items) {
     item = Object::share(PyList_GetItem(list.get(), place++));
@@ -104,10 +104,8 @@ void raiseCurrent(std::string_view text) noexcept {
 
 Object makeType(PyObject* module, const char* name, int bytes, std::vector<PyType_Slot> slots) {
   slots.push_back({});
-  PyType_Spec spec = {.name = name,
-                      .basicsize = bytes,
-                      .flags = Py_TPFLAGS_DEFAULT,
-                      .slots = slots.data()};
+  PyType_Spec spec = {
+      .name = name, .basicsize = bytes, .flags = Py_TPFLAGS_DEFAULT, .slots = slots.data()};
   return Object::own(PyType_FromModuleAndSpec(module, &spec, nullptr));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <Python.h>
-
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include <Python.h>
 
 /// A thin layer over Python's limited API, which turns its failures into exceptions.
 namespace gpucg::python {

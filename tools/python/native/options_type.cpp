@@ -92,7 +92,8 @@ std::vector<PyGetSetDef> properties() {
   std::vector<PyGetSetDef> table;
   for (const tools::Option& option : tools::allOptions()) {
     // NOLINTNEXTLINE(*-const-cast, *-stringview-data-usage)
-    table.push_back({option.name.data(), read, nullptr, option.help.data(), const_cast<tools::Option*>(&option)});
+    table.push_back({option.name.data(), read, nullptr, option.help.data(),
+                     const_cast<tools::Option*>(&option)});
   }
   table.push_back({});
   return table;

@@ -65,8 +65,9 @@ void requireApart(const runtime::Program& program, std::span<const runtime::Tens
         continue;
       }
       const runtime::BufferInfo& info = program.buffers[updated];
-      badInput({info.place.line, info.place.column}, "input {} is updated, but may overlap input {}",
-               info.name, program.buffers[other].name);
+      badInput({info.place.line, info.place.column},
+               "input {} is updated, but may overlap input {}", info.name,
+               program.buffers[other].name);
     }
   }
 }
@@ -83,8 +84,8 @@ std::vector<Parameter> parametersOf(const thread::Kernel& kernel) {
   std::vector<Parameter> parameters;
   for (const thread::Memory& memory : kernel.memories) {
     if (memory.space != thread::Space::Global) continue;
-    parameters.push_back({"a buffer", memory.written ? Parameter::Kind::UpdatedTensor
-                                                     : Parameter::Kind::Tensor});
+    parameters.push_back(
+        {"a buffer", memory.written ? Parameter::Kind::UpdatedTensor : Parameter::Kind::Tensor});
   }
   return parameters;
 }

@@ -26,8 +26,8 @@ PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* /*keyword
     const auto program =
         std::make_shared<Program>(session, std::string(text), optionsIn(session, options),
                                   Framework(Object::share(framework)));
-    const bool canFailLater =
-        !program->framework().device().isHost() && !program->compilation().program().failures.empty();
+    const bool canFailLater = !program->framework().device().isHost() &&
+                              !program->compilation().program().failures.empty();
     if (canFailLater) session.watch(program);
     return Self::make(type, program);
   };
@@ -83,9 +83,8 @@ PyObject* checkFailures(PyObject* self, PyObject* /*unused*/) {
 }
 
 PyObject* name(PyObject* self, void* /*unused*/) {
-  return method(self, [](const Program& program) {
-    return fromText(program.compilation().program().name);
-  });
+  return method(
+      self, [](const Program& program) { return fromText(program.compilation().program().name); });
 }
 
 PyObject* device(PyObject* self, void* /*unused*/) {
@@ -102,6 +101,11 @@ PyObject* updated(PyObject* self, void* /*unused*/) {
     }
     return tupleOf(places);
   });
+}
+
+PyObject* inputCount(PyObject* self, void* /*unused*/) {
+  return method(
+      self, [](const Program& program) { return fromInteger(std::ssize(program.parameters())); });
 }
 
 PyObject* resultCount(PyObject* self, void* /*unused*/) {
@@ -124,8 +128,13 @@ Object makeProgramType(PyObject* module) {
       {"launch", launch, METH_VARARGS},
       {},
   });
-  static const auto kProperties = std::to_array<PyGetSetDef>(
-      {{"__name__", name}, {"device", device}, {"updated", updated}, {"waits", waits}, {"result_count", resultCount}, {}});
+  static const auto kProperties = std::to_array<PyGetSetDef>({{"__name__", name},
+                                                              {"device", device},
+                                                              {"updated", updated},
+                                                              {"waits", waits},
+                                                              {"input_count", inputCount},
+                                                              {"result_count", resultCount},
+                                                              {}});
   Object type = makeType<std::shared_ptr<Program>>(module, "gpucg._native.Program",
                                                    {slot(Py_tp_new, construct),
                                                     slot(Py_tp_call, call),

@@ -16,7 +16,9 @@ class Program;
 /// the kernels of a program that is gone, and the driver may end before Python does.
 class Session {
  public:
-  static Session& of(PyObject* module) { return **static_cast<Session**>(PyModule_GetState(module)); }
+  static Session& of(PyObject* module) {
+    return **static_cast<Session**>(PyModule_GetState(module));
+  }
   static Session& of(PyTypeObject* type) { return of(PyType_GetModule(type)); }
 
   runtime::CudaDevice& gpu(int ordinal);

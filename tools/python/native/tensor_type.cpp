@@ -44,7 +44,8 @@ PyObject* construct(PyTypeObject* type, PyObject* arguments, PyObject* /*keyword
   PyObject* sizes = nullptr;
   PyObject* strides = nullptr;
   unsigned char element = 0;
-  if (PyArg_ParseTuple(arguments, "OOOb", &ordinal, &sizes, &strides, &element) == 0) return nullptr;
+  if (PyArg_ParseTuple(arguments, "OOOb", &ordinal, &sizes, &strides, &element) == 0)
+    return nullptr;
   return guarded([&] {
     Storage storage = {deviceOf(ordinal), static_cast<runtime::ElementType>(element),
                        toIntegers(sizes), toIntegers(strides)};

@@ -1,0 +1,97 @@
+"""The GPU's side of a call, which test_package.py runs on a driver whose kernels do nothing."""
+
+import ctypes
+import dataclasses
+import sys
+
+sys.modules["torch"] = None  # No part of this may need it.
+
+import numpy as np  # noqa: E402
+import pytest  # noqa: E402
+import sample_graphs as graphs  # noqa: E402
+
+import gpucg  # noqa: E402
+from gpucg import Options, _frameworks, _programs  # noqa: E402
+
+events = []
+F32 = 8
+
+
+class Traced:
+    def __init__(self, name, sizes, strides, dtype=F32):
+        self.name, self.tensor = name, gpucg.Tensor(0, sizes, strides, dtype)
+        events.append(f"+{name}")
+
+    def __dlpack__(self, **keywords):
+        return self.tensor.__dlpack__(**keywords)
+
+    def __del__(self):
+        events.append(f"-{self.name}")
+
+    def memory(self):
+        """The model's memory is the host's."""
+        pointer_in = ctypes.pythonapi.PyCapsule_GetPointer
+        pointer_in.restype = ctypes.POINTER(ctypes.c_void_p)
+        capsule = self.tensor.__dlpack__()
+        return pointer_in(ctypes.py_object(capsule), b"dltensor")[0]
+
+
+def build(text, empty, **options):
+    framework = dataclasses.replace(
+        _frameworks.standalone(0),
+        empty=empty,
+        exchange_device=lambda ordinal: events.append(f"device {ordinal}") or 1,
+        restore_device=lambda ordinal: events.append(f"device {ordinal}"),
+    )
+    return _programs.build_for(text, Options(**options), framework)
+
+
+def square():
+    return gpucg.Tensor(0, (16, 16), (16, 1), F32)
+
+
+def buffers_are_freed_at_their_last_use_and_the_device_is_restored():
+    names = iter("aby")
+    program = build(graphs.CHAIN, lambda *layout: Traced(next(names), *layout))
+    (y,) = program([square(), square()])
+    assert events == ["device 0", "+a", "+b", "-a", "+y", "-b", "device 1"], events
+    assert (y.name, program.device) == ("y", "cuda:0")
+    assert ".target sm_90a" in program.stage("ptx")
+
+
+def an_error_of_the_allocator_passes_through():
+    def empty(*layout):
+        if "+a" in events:
+            raise MemoryError("full")
+        return Traced("a", *layout)
+
+    with pytest.raises(MemoryError, match="full"):
+        build(graphs.CHAIN, empty)([square(), square()])
+    assert events == ["device 0", "+a", "-a", "device 1"], events
+
+
+def only_a_0d_tensor_may_be_on_the_host():
+    made = []
+    text = "graph g(x: f32[16, 16], s: f32[]) -> (y) {\n y = x * s\n}"
+    program = build(text, lambda *layout: made.append(Traced("t", *layout)) or made[-1])
+    program([square(), np.array(-1.7, np.float32)])
+    assert ctypes.c_float.from_address(made[0].memory()).value == np.float32(-1.7)
+    with pytest.raises(gpucg.BadInput, match="input x is on cpu, but the call runs on cuda:0"):
+        program([np.ones((16, 16), np.float32), np.array(1, np.float32)])
+
+
+def compile_finds_the_gpu_from_its_tensors():
+    (y,) = gpucg.compile(graphs.CHAIN)(square(), square())
+    assert y.__dlpack_device__() == (2, 0)
+    with pytest.raises(gpucg.DeviceError, match="there is no GPU cuda:3"):
+        _programs.build_for(graphs.SCALE, Options(), _frameworks.standalone(3))
+
+
+for case in [
+    buffers_are_freed_at_their_last_use_and_the_device_is_restored,
+    an_error_of_the_allocator_passes_through,
+    only_a_0d_tensor_may_be_on_the_host,
+    compile_finds_the_gpu_from_its_tensors,
+]:
+    events.clear()
+    case()
