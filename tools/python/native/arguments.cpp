@@ -27,7 +27,7 @@ std::vector<Parameter> parametersOf(const tools::Compilation& compilation) {
   for (const graph::Input& input : compilation.source.graph.inputs) {
     using enum Parameter::Kind;
     Parameter::Kind kind = isFloat(input.type) ? Real : Integer;
-    if (program.buffers.at(buffer).name == input.name.text) {
+    if (!input.isScalar) {
       kind = std::ranges::count(program.updated, buffer++) > 0 ? UpdatedTensor : Tensor;
     }
     parameters.push_back({"input " + input.name.text, kind});
