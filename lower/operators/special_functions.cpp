@@ -218,12 +218,16 @@ Value incompleteGamma(const Call& call) {
     const Element a = load(body, first, at);
     const Element x = load(body, second, at);
     const GammaTail tail(a, x);
-    const Element isAtLimit = eq(minimum(a, x), 0) | eq(maximum(a, x), kInfinity);
-    const Element isLower = select(isAtLimit, x < a, tail.isLower());
-    const Element value = select(isAtLimit, 0, tail.value(body.load(integral, at)));
-    const Element isUndefined = ~(minimum(a, x) >= 0) | (isAtLimit & eq(a, x));
-    return convert(
-        select(isUndefined, kNan, select(wantsLower ? isLower : ~isLower, value, 1 - value)), type);
+    const Element value = tail.value(body.load(integral, at));
+    Element result = select(wantsLower ? tail.isLower() : ~tail.isLower(), value, 1 - value);
+    // The limits, of which the later overrule the earlier.
+    constexpr double kLeast = wantsLower ? 0 : 1;
+    result = select(eq(x, kInfinity), 1 - kLeast, result);
+    result = select(eq(a, kInfinity) | eq(x, 0), kLeast, result);
+    result = select(eq(a, 0), 1 - kLeast, result);
+    const Element isUndefined =
+        (a < 0) | (x < 0) | (eq(a, 0) & ~(x > 0)) | (eq(a, kInfinity) & eq(x, kInfinity));
+    return convert(select(isUndefined, kNan, result), type);
   });
 }
 

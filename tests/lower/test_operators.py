@@ -50,12 +50,13 @@ class Cast:
         return (x.long() if self.dtype == torch.uint8 else x).to(self.dtype)
 
 
+# These mean something else where they would be found first.
+OWNERS = {"embedding": [F], "batch_norm": [F], "index": [torch.ops.aten], "unfold": [torch.Tensor]}
+
+
 class TorchNames(dict):
     def __missing__(self, name):
-        # These three mean something else where they would be found first.
-        owners = {"embedding": [F], "batch_norm": [F], "index": [torch.ops.aten]}.get(
-            name, [torch, F, torch.Tensor, torch.ops.aten]
-        )
+        owners = OWNERS.get(name, [torch, F, torch.Tensor, torch.ops.aten])
         owner = next((owner for owner in owners if hasattr(owner, name)), None)
         if owner is None and hasattr(torch.ops.aten, f"_{name}"):
             owner, name = torch.ops.aten, f"_{name}"
