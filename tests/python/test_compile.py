@@ -14,6 +14,9 @@ import gpucg
 from gpucg import BadInput, Options, _native, _programs
 
 CPU = torch.device("cpu")
+TYPES = {"bool": torch.bool, "u8": torch.uint8, "bf16": torch.bfloat16}
+TYPES |= {f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)}
+TYPES |= {f"f{bits}": getattr(torch, f"float{bits}") for bits in (16, 32, 64)}
 
 
 @pytest.fixture(params=["executor", "fx"])
@@ -31,17 +34,7 @@ def test_any_strides_offsets_and_sizes(build):
         assert y.stride() == (1, len(x))
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    zip(
-        ["bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"],
-        [
-            *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-            *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-        ],
-        strict=True,
-    ),
-)
+@pytest.mark.parametrize(("name", "dtype"), TYPES.items())
 def test_every_type_goes_in_and_out(build, name, dtype):
     x = torch.tensor([0, 1, 100, -3]).to(dtype)
     (y,) = build(f"graph g(x: {name}[4]) -> (y) {{\n y[i < 4] = x[3 - i]\n}}")(x)

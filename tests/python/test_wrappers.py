@@ -95,7 +95,7 @@ def test_obstacles_that_show_in_the_graph():
 def replayer(monkeypatch):
     """Takes the host for a GPU, on which a replay repeats a call on the recorded tensors."""
 
-    def capture(function, arguments, pool):
+    def capture(function, arguments):
         tensors = [_cuda_graphs._unexpanded(a) for a in arguments if isinstance(a, torch.Tensor)]
         saved = [each.clone() for each in tensors]
         results = function(list(arguments))
@@ -106,9 +106,9 @@ def replayer(monkeypatch):
                 if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
                     old.copy_(new)
 
-        return SimpleNamespace(replay=replay, pool=lambda: None), results
+        return SimpleNamespace(replay=replay), results
 
-    monkeypatch.setattr(_cuda_graphs, "_capture", capture)
+    monkeypatch.setattr(_cuda_graphs, "_Recorder", lambda: SimpleNamespace(capture=capture))
     monkeypatch.setattr(_cuda_graphs, "_on_gpu", lambda tensor: True)
     for name, function in {
         "is_current_stream_capturing": lambda: False,
@@ -166,4 +166,4 @@ def test_the_recordings_are_bounded(replayer, monkeypatch, caplog):
     for n in [1, 2, 3] * 3:
         assert function([torch.zeros(n)])[0].tolist() == [1] * n
     assert len(function.recordings) == 2
-    assert "over 2 sets" in caplog.text
+    assert "too many sets" in caplog.text

@@ -6,6 +6,7 @@ signature. Other inputs are copied in, and results are copied out, so that none 
 
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -95,29 +96,38 @@ def _alias(memory: Tensor, like: Tensor, offset: int) -> Tensor:
     return empty.set_(memory.untyped_storage(), offset, like.shape, like.stride())
 
 
-def _capture(function: Boxed, arguments: list[Any], pool: Any) -> tuple[Any, Sequence[Any]]:
-    """Unlike `torch.cuda.graph`, this neither waits for the GPU nor empties the cache."""
-    graph = torch.cuda.CUDAGraph()
-    current = torch.cuda.current_stream()
-    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-    side.wait_stream(current)
-    with torch.cuda.stream(side):
-        graph.capture_begin(pool, capture_error_mode="thread_local")
-        try:
-            results = function(arguments)
-        finally:
-            graph.capture_end()
-    current.wait_stream(side)
-    return graph, results
+class _Recorder:
+    """Recordings for one stream take turns, and so share a pool, which reuses memory by stream."""
+
+    def __init__(self) -> None:
+        self._pool: Any = None
+        self._side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+    def capture(self, function: Boxed, arguments: list[Any]) -> tuple[Any, Sequence[Any]]:
+        """Unlike `torch.cuda.graph`, this neither waits for the GPU nor empties the cache."""
+        graph = torch.cuda.CUDAGraph()
+        current = torch.cuda.current_stream()
+        self._side.wait_stream(current)
+        with torch.cuda.stream(self._side):
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                results = function(arguments)
+            finally:
+                graph.capture_end()
+        current.wait_stream(self._side)
+        self._pool = graph.pool()
+        return graph, results
 
 
 class _Recording:
-    def __init__(self, function: Boxed, arguments: list[Any], copied: list[int], pool: Any) -> None:
+    def __init__(
+        self, function: Boxed, arguments: list[Any], copied: list[int], recorder: _Recorder
+    ) -> None:
         inputs = list(arguments)
         for i in copied:
             inputs[i] = arguments[i].new_empty_strided(arguments[i].shape, arguments[i].stride())
         self.copies = {i: _unexpanded(inputs[i]) for i in copied}
-        self.graph, results = _capture(function, list(inputs), pool)
+        self.graph, results = recorder.capture(function, list(inputs))
 
         self.memories: dict[int, Tensor] = {}  # The bytes of the results, by address.
         self.makers = [self._maker_of(result, inputs) for result in results]
@@ -173,13 +183,15 @@ class Replayer:
         self._function = function
         self._programs = programs
         self._updated = list(updated_inputs)
-        self._in_place = {*static_inputs, *updated_inputs}
+        self._static = set(static_inputs)
         self._rehearsed: set[Hashable] = set()
         self._lock = threading.Lock()
         self._is_off = False
         self._device: torch.device | None = None
         self._copied: list[int] = []
-        self._pools: dict[int, Any] = {}  # Recordings on one stream take turns, and so share.
+        self._by_address: list[int] = []
+        self._by_value: list[int] = []
+        self._recorders: dict[int, _Recorder] = defaultdict(_Recorder)
 
     def __call__(self, arguments: list[Any]) -> Sequence[Any]:
         if self._device is None and not self._is_off:
@@ -188,13 +200,20 @@ class Replayer:
             return self._function(arguments)
         with self._lock, torch.no_grad(), torch.cuda.device(self._device):
             stream = torch.cuda.current_stream().cuda_stream
-            key = (stream, torch.is_inference_mode_enabled(), *self._signature(arguments))
-            if key not in self.recordings:
-                if key not in self._rehearsed:
-                    return self._rehearse(key, arguments)
-                self._record(key, stream, arguments)
+            key = (stream, torch.is_inference_mode_enabled(), self._signature(arguments))
             for program in self._programs:
                 program.check()
+            if key not in self.recordings:
+                if (
+                    len(self.recordings) >= MOST_RECORDINGS
+                    or len(self._rehearsed) >= MOST_REHEARSALS
+                ):
+                    report_skip("a graph has had too many sets of sizes, numbers and addresses")
+                    return self._function(arguments)
+                if key not in self._rehearsed:
+                    return self._rehearse(key, arguments)
+                recorder = self._recorders[stream]
+                self.recordings[key] = _Recording(self._function, arguments, self._copied, recorder)
             return self.recordings[key].replay(arguments)
 
     def _turn_off(self, obstacle: str) -> None:
@@ -211,20 +230,24 @@ class Replayer:
         elif len(devices) != 1:
             self._turn_off("the graph is not on one GPU")
         else:
-            self._copied = [i for i in on_gpu if i not in self._in_place]
+            static = self._static.intersection(on_gpu)
+            self._by_address = sorted(static.union(self._updated))
+            self._by_value = sorted(set(range(len(arguments))) - static)
+            self._copied = sorted(set(on_gpu).difference(self._by_address))
             self._device = devices.pop()
 
-    def _signature(self, arguments: list[Any]) -> list[Hashable]:
-        parts: list[Hashable] = []
-        for i, each in enumerate(arguments):
+    def _signature(self, arguments: list[Any]) -> Hashable:
+        # Dynamo guards all else about a static input, and a model has hundreds.
+        parts: list[Hashable] = [arguments[i].data_ptr() for i in self._by_address]
+        for i in self._by_value:
+            each = arguments[i]
             if not isinstance(each, Tensor):
                 parts.append(repr(each))  # It tells the zeros apart, and NaN equals itself.
             elif _on_gpu(each):
-                address = each.data_ptr() if i in self._in_place else None
-                parts.append((address, each.shape, each.stride(), each.dtype, each.get_device()))
+                parts.append((each.shape, each.stride(), each.dtype, each.get_device()))
             else:
                 parts.append((each.dtype, each.shape, repr(each.tolist())))
-        return parts
+        return tuple(parts)
 
     def _overlaps(self, arguments: list[Any]) -> bool:
         """Copying an input would hide that it shares memory with an updated one."""
@@ -232,24 +255,9 @@ class Replayer:
         return bool(updated) and any(_storage(arguments[i]) in updated for i in self._copied)
 
     def _rehearse(self, key: Hashable, arguments: list[Any]) -> Sequence[Any]:
-        if len(self.recordings) >= MOST_RECORDINGS:
-            report_skip(f"a graph has had over {MOST_RECORDINGS} sets of sizes and addresses")
-            return self._function(arguments)
         rehearsal = _Rehearsal()  # type: ignore[no-untyped-call]
         results = rehearsal.run(self._function, arguments)
         if rehearsal.obstacle:
             self._turn_off(rehearsal.obstacle)
-        if len(self._rehearsed) >= MOST_REHEARSALS:
-            self._rehearsed.clear()
         self._rehearsed.add(key)
         return results
-
-    def _record(self, key: Hashable, stream: int, arguments: list[Any]) -> None:
-        # A failure of the last call must not be raised inside the capture.
-        for program in self._programs:
-            program.check()
-        recording = _Recording(self._function, arguments, self._copied, self._pools.get(stream))
-        self._pools[stream] = recording.graph.pool()
-        self.recordings[key] = recording
-        if len(self.recordings) >= MOST_RECORDINGS:
-            self._rehearsed.clear()
