@@ -47,7 +47,7 @@ std::vector<HostTensor> evaluate(const loop::Module& module, const SizeValues& s
   extend(results, mapped(module.mutations, &loop::Mutation::value));
   // Checks must run in order, and even where no result needs them.
   for (const loop::Nest& nest : call.module.nests) {
-    if (std::ranges::count(nest.nodes, loop::NodeKind::Check, &loop::Node::kind) == 0) continue;
+    if (!has(nest, loop::NodeKind::Check)) continue;
     computeAll(call, nest.stores.front().buffer, evaluator, [](const auto&...) {});
   }
   return mapped(results, [&](BufferId id) { return tensorOf(call, id, evaluator); });

@@ -203,8 +203,11 @@ class NestVerifier : Inspector {
            buffer.name, buffer.sizes.size(), store.subscripts.size());
     expectType("the value for " + buffer.name, typeOf(store.value), buffer.type);
 
-    const bool spreads = verifyIndices(store.subscripts);
+    const bool namesReduced = verifyIndices(store.subscripts);
     if (nest_.update) return;
+    // The subscript of an axis with one element or none may have been simplified away.
+    const bool isTrivial = volumeOf(nest_.reduced).asConstant().value_or(2) <= 1;
+    const bool spreads = namesReduced || store.isInner || (isTrivial && varies_[store.value]);
     expect(spreads || !varies_[store.value],
            "the value for {} varies along a reduced axis, but its subscripts do not", buffer.name);
     const Index writes = volumeOf(nest_.axes) * (spreads ? volumeOf(nest_.reduced) : Index(1));

@@ -35,6 +35,22 @@ def test_wrong_results_give_status_1(gpucg):
     assert "failed" in gpucg("bench", SOFTMAX, "--set", "R=2", status=1).stdout
 
 
+def test_bench_replays_loops_and_updates(gpucg):
+    Path("g.ir").write_text(
+        "graph row(x: f32[N]) -> (y) { y = x * 2 }\n"
+        "graph g(x: f32[3, 8] strides [9, 1], s: float) -> (y) {\n"
+        "  y = map(row, [x], [])\n"
+        "  update x = x * s\n"
+        "}\n"
+    )
+    flags = ["g.ir", "--set", "s=-0.5", "--no-check"]
+    ran = json.loads(gpucg("run", *flags, "--json").stdout)["launches"]
+    timed = json.loads(gpucg("bench", *flags, "--json").stdout)["launches"]
+    assert [launch["name"] for launch in timed] == [launch["name"] for launch in ran]
+    assert all(launch["time_us"] == pytest.approx(2) for launch in timed)
+    assert "(3 times)" in gpucg("bench", *flags).stdout
+
+
 def test_bench_sees_neither_the_cache_nor_the_host(gpucg):
     flags = ["bench", EXAMPLES / "mlp.ir", "--set", "T=8", "--no-check"]
     found = json.loads(gpucg(*flags, "--json").stdout)

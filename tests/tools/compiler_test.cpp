@@ -13,6 +13,7 @@
 #include "tools/compiler/call_memory.h"
 #include "tools/compiler/diagnostic.h"
 #include "tools/compiler/executable.h"
+#include "tools/compiler/fingerprint.h"
 #include "tools/compiler/placement.h"
 #include "tools/files/file.h"
 #include "tools/host_tensor.h"
@@ -87,6 +88,13 @@ TEST(Check, PassesTheRightKernelAndFailsAWrongOne) {
   }
 }
 
+std::string without(std::string text, const std::string& part) {
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at)) {
+    text.erase(at, part.size());
+  }
+  return text;
+}
+
 TEST(Pipeline, OneCompilationServesOtherSizes) {
   const Compilation compilation = compileExample("softmax", {{"R", 64}, {"C", 512}});
   EXPECT_EQ(compilation.source.module.hints, (SizeValues{{"R", 64}, {"C", 512}}));
@@ -95,6 +103,28 @@ TEST(Pipeline, OneCompilationServesOtherSizes) {
     EXPECT_TRUE(report.passed()) << toString(report);
     EXPECT_GE(report.checked, 3 * columns);
   }
+}
+
+TEST(Pipeline, KernelsThatDifferOnlyInNamesShareTheirCode) {
+  const Compilation compilation = compile(
+      readSource("graph g(x: f32[16, 16], u: f32[16, 16], v: f32[16, 16], w: f32[16, 16]) -> (c) {\n"
+                 "a = x @ u + 1\nb = a @ v + 1\nc = b @ w + 2\n}"),
+      ampere());
+  backends::Simulator simulator(ampere());
+  const runtime::Plan plan = Executable(compilation, simulator).plan({});
+  ASSERT_EQ(plan.launches.size(), 3);
+  const auto codeOf = [&](int launch) {
+    return compilation.program().kernels[plan.launches[launch].kernel].code;
+  };
+  EXPECT_EQ(fingerprintOf(codeOf(0)), fingerprintOf(codeOf(1)));
+  EXPECT_NE(fingerprintOf(codeOf(0)), fingerprintOf(codeOf(2)));
+
+  const KernelCode first = generateKernel(compilation, plan.launches[0].kernel);
+  const std::string own = generateKernel(compilation, plan.launches[1].kernel).ptx;
+  const std::string shared = generateKernel(compilation, plan.launches[1].kernel, &first).ptx;
+  EXPECT_THAT(shared, HasSubstr(".entry " + codeOf(1).name + "("));
+  EXPECT_EQ(without(without(shared, codeOf(0).name), codeOf(1).name), without(own, codeOf(1).name));
+  EXPECT_TRUE(runAndCheck(compilation, {}).passed());
 }
 
 TEST(Pipeline, ACallGeneratesOnlyItsOwnKernels) {

@@ -53,6 +53,7 @@ std::int64_t parseValue(std::string_view setting, std::string_view text,
     if (const auto real = parseNumber<double>(text)) return std::bit_cast<std::int64_t>(*real);
     badInput({}, "--set {}: {} is a float, such as -1.5e-3 or inf", setting, scalar->symbol);
   }
+  if (scalar != nullptr && (text == "true" || text == "false")) return text == "true" ? 1 : 0;
   const std::optional<std::int64_t> value = parseNumber<std::int64_t>(text);
   if (value && (scalar != nullptr || *value >= 0)) return *value;
   if (scalar == nullptr) badInput({}, "--set {}: a size is an integer from 0 to 2^63 - 1", setting);
