@@ -1,4 +1,4 @@
-"""Strides, scalars, updated inputs, sizes that depend on data and control flow, from `gpucg run`."""
+"""Strides, scalars, updated inputs, sizes that depend on data, and control flow."""
 
 import json
 from pathlib import Path
@@ -62,7 +62,7 @@ def test_a_stride_comes_from_set_or_its_hint(call, gpucg):
     assert call(text % "hint P = 8")[0]["sizes"] == {"P": 8}
     assert call(text % "", "--set", "P=4")[0]["sizes"] == {"P": 4}
     assert "the stride P has no value" in gpucg("run", "g.ir", status=2).stderr
-    assert "spans too many" in gpucg("run", "g.ir", "--set", f"P={2**63 - 1}", status=2).stderr
+    assert "too large" in gpucg("run", "g.ir", "--set", f"P={2**63 - 1}", status=2).stderr
 
 
 def test_elements_that_share_a_place_are_equal(call, gpucg):
