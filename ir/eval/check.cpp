@@ -151,9 +151,7 @@ class Checker {
   std::optional<std::int64_t> valueFetched(const loop::Fetch& fetch,
                                            const std::function<Estimate()>& compute) try {
     const Buffer& source = module_.buffers[fetch.source];
-    // An observed source is checked with its kernel.
-    const auto stored = observed_.find(fetch.source);
-    const Estimate wanted = stored != observed_.end() ? readElement(stored->second, 0) : compute();
+    const Estimate wanted = compute();
     if (fetches_ < fetched_.size()) return judgeFetched(fetch.source, fetched_[fetches_++], wanted);
     const IntegerEstimate symbol = symbolFor(source.type, wanted);
     if (symbol.isExact()) return symbol.value;

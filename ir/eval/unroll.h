@@ -21,7 +21,8 @@ struct Unrolled {
   bool isComplete = true;
 };
 
-/// Decides what a fetch gives the host, or stops the unrolling. `compute` gives the source's value.
+/// Decides what a fetch gives the host, or stops the unrolling. `compute` gives the source's value,
+/// which is exact if the source is given.
 using Fetcher = std::function<std::optional<std::int64_t>(
     const loop::Fetch& fetch, const std::function<Estimate()>& compute)>;
 

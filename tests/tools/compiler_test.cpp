@@ -107,8 +107,9 @@ TEST(Pipeline, OneCompilationServesOtherSizes) {
 
 TEST(Pipeline, KernelsThatDifferOnlyInNamesShareTheirCode) {
   const Compilation compilation = compile(
-      readSource("graph g(x: f32[16, 16], u: f32[16, 16], v: f32[16, 16], w: f32[16, 16]) -> (c) {\n"
-                 "a = x @ u + 1\nb = a @ v + 1\nc = b @ w + 2\n}"),
+      readSource(
+          "graph g(x: f32[16, 16], u: f32[16, 16], v: f32[16, 16], w: f32[16, 16]) -> (c) {\n"
+          "a = x @ u + 1\nb = a @ v + 1\nc = b @ w + 2\n}"),
       ampere());
   backends::Simulator simulator(ampere());
   const runtime::Plan plan = Executable(compilation, simulator).plan({});
