@@ -42,7 +42,7 @@ def obstacle_in(module: fx.GraphModule, programs: Sequence[Program]) -> str | No
     return None
 
 
-class _Rehearsal(TorchDispatchMode):
+class _Rehearsal(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Watches the eager operators of an ordinary call: a capture that fails upsets PyTorch."""
 
     obstacle: str | None = None
@@ -140,7 +140,7 @@ class _Recording:
         for i, each in enumerate(inputs):
             if each is result:
                 return lambda arguments, fresh: arguments[i]
-        address, offset = _storage(result), result.storage_offset()
+        address, offset = _storage(result), int(result.storage_offset())
         for i, each in enumerate(inputs):
             if isinstance(each, Tensor) and address and _storage(each) == address:
                 shift = result.data_ptr() - each.data_ptr()
