@@ -225,8 +225,10 @@ class Attention {
       Element value = scaled(body.load(sums, at));
       if (call_.has("attn_mask")) {
         const Element mask = body.broadcast(call_.tensor("attn_mask"), at);
-        value = mask.type() == Type::Bool ? select(mask, value, -kInfinity)
-                                          : value + convert(mask, wide_);
+        // PyTorch adds a bool mask too, so it does not hide NaN.
+        value =
+            value + (mask.type() == Type::Bool ? select(mask, body.constant(wide_, 0), -kInfinity)
+                                               : convert(mask, wide_));
       }
       if (!call_.flag("is_causal")) return value;
       const Index last = at.rbegin()[1] + call_.size("diagonal");

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import subprocess
 
 import pytest
@@ -287,6 +288,7 @@ def _seed():
 @pytest.mark.parametrize(
     "calls", [convolutions, pools, norms, losses_and_products, resizings, grid_samples]
 )
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_layers(tmp_path, calls, kind, is_symbolic):
     compare(tmp_path, list(calls()), kind, is_symbolic)
 
@@ -413,6 +415,26 @@ def test_attention_errs_no_more_than_the_fused_kernel(tmp_path, kind):
     for ours, theirs, truth in zip([saved[0], *gradients[:3]], fused, exact, strict=True):
         # Both round at the same steps, but not the same numbers.
         assert (ours - truth).norm() <= 1.05 * (theirs - truth).norm()
+
+
+@pytest.mark.parametrize(
+    ("statement", "wanted", "unwanted"),
+    [
+        ("relu(batch_norm(conv2d(x, w, c, 2, 1), c, c, c, c))", "mma.sync", "argmax"),
+        ("relu(conv2d(x, w[:, :16], c, groups=4))", "mma.sync", "argmax"),
+        ("conv_transpose2d(x, w, c, 2, 1, 1)", "mma.sync", "argmax"),
+        ("max_pool2d_with_indices(x, 3, 2, 1)[0]", "max[", "argmax"),
+        ("max_pool2d_with_indices(x, 3, 2, 1)[1]", "argmax", "mma.sync"),
+    ],
+)
+def test_takes_one_kernel(tmp_path, statement, wanted, unwanted):
+    inputs = "x: f16[32, 64, 56, 56], w: f16[64, 64, 3, 3], c: f16[64]"
+    (tmp_path / "g.ir").write_text(f"graph g({inputs}) -> (y) {{\n  y = {statement}\n}}\n")
+    command = [GPUCG, "dump", tmp_path / "g.ir", "--stage", "schedule", "--arch", "sm_80"]
+    schedule = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert set(re.findall(r"^kernel (k\d+)", schedule, re.MULTILINE)) == {"k0"}
+    assert wanted in schedule
+    assert unwanted not in schedule
 
 
 @pytest.mark.parametrize(
