@@ -88,6 +88,7 @@ class Liveness {
   void mark(const Nest& nest) {
     if (!needs(nest.stores.front().buffer)) return;
     forEachRead(nest, [&](BufferId buffer) { need(buffer); });
+    if (!tracksSymbols_) return;
     need(extentsOf(nest.axes));
     need(extentsOf(nest.reduced));
     need(nest.stores.front().subscripts);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/graph/verifier.h"
 #include "ir/ranges.h"
@@ -89,11 +90,30 @@ class Lowering {
     }
   }
 
+  /// A call reads its inputs' layouts before it computes formulas, so such an extent gets a symbol.
+  bool needsFormula(const Index& extent) const {
+    bool needs = false;
+    forEachAtom(extent, [&](const Atom& atom) {
+      needs = needs || (atom.isLeaf() && !taken_.contains(atom.name()));
+    });
+    return needs;
+  }
+
   void addInput(const graph::Input& input, bool isUpdated) {
     const auto& [name, where] = input.name;
-    const Shape sizes = extentsOf(input.sizes, "a size of " + name);
-    const Shape strides =
+    module_.beginStatement(name);
+    const Site site(module_, name, where);
+    Shape sizes = extentsOf(input.sizes, "a size of " + name);
+    for (Index& size : sizes) {
+      if (!needsFormula(size)) continue;
+      const Index declared = std::exchange(size, Index::size(module_.freshName("size")));
+      site.require(equal(size, declared), "a size is not the declared one");
+    }
+    Shape strides =
         input.strides ? extentsOf(*input.strides, "a stride of " + name) : contiguousStrides(sizes);
+    for (Index& stride : strides) {
+      if (input.strides && needsFormula(stride)) stride = Index::size(module_.freshName("stride"));
+    }
     names_.bind(name, module_.addInput({.name = name,
                                         .type = input.type,
                                         .sizes = sizes,

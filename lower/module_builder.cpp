@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "ir/hash.h"
 #include "ir/index/simplify.h"
 #include "ir/ranges.h"
 #include "lower/dead_code.h"
@@ -14,10 +15,10 @@ namespace {
 
 /// The sizes of what a nest stores, whose subscripts are its axes in some order.
 Shape storedSizes(const loop::Nest& nest) {
-  std::vector<loop::Axis> axes = nest.axes;
-  extend(axes, nest.reduced);
   return mapped(nest.stores.front().subscripts, [&](const Index& subscript) {
-    return std::ranges::find(axes, subscript, &loop::Axis::variable)->extent;
+    const std::string& name = subscript.terms().front().factors.front().name();
+    const auto axis = std::ranges::find(nest.axes, name, &loop::Axis::name);
+    return axis != nest.axes.end() ? axis->extent : nest.reduced.front().extent;
   });
 }
 
@@ -106,9 +107,20 @@ Tensor ModuleBuilder::tensorOf(BufferId id) const {
   return {.buffer = id, .type = buffer.type, .sizes = buffer.sizes};
 }
 
-Tensor ModuleBuilder::addBuffer(Buffer buffer, Origin origin) {
+std::size_t ModuleBuilder::ShapeHash::operator()(const Shape& shape) const {
+  std::size_t hash = 0;
+  for (const Index& size : shape) hash = mixHash(hash, size.hash());
+  return hash;
+}
+
+const Shape& ModuleBuilder::rowMajorStrides(const Shape& sizes) {
+  if (const auto found = strides_.find(sizes); found != strides_.end()) return found->second;
   // A count of elements that overflows is reported here, where the statement is known.
-  std::ignore = product(buffer.sizes);
+  std::ignore = product(sizes);
+  return strides_.emplace(sizes, contiguousStrides(sizes)).first->second;
+}
+
+Tensor ModuleBuilder::addBuffer(Buffer buffer, Origin origin) {
   module_.buffers.push_back(std::move(buffer));
   origins_.push_back(origin);
   return tensorOf(static_cast<BufferId>(module_.buffers.size()) - 1);
@@ -119,13 +131,14 @@ Tensor ModuleBuilder::addTemporary(Type type, const Shape& sizes, std::string_vi
   return addBuffer({.name = freshName(role),
                     .type = type,
                     .sizes = sizes,
-                    .strides = contiguousStrides(sizes),
+                    .strides = rowMajorStrides(sizes),
                     .location = where},
                    origin);
 }
 
 Tensor ModuleBuilder::addInput(Buffer buffer, bool isUpdated) {
   buffer.role = BufferRole::Input;
+  std::ignore = product(buffer.sizes);
   return addBuffer(std::move(buffer), {.isInPlace = isUpdated});
 }
 

@@ -107,9 +107,14 @@ class ModuleBuilder {
     auto operator<=>(const Moment&) const = default;
   };
 
+  struct ShapeHash {
+    std::size_t operator()(const Shape& shape) const;
+  };
+
   std::size_t depth() const { return scopes_.size() - 1; }
   Moment momentOf(const Index& index) const;
   loop::Preamble& preambleAt(Moment moment);
+  const Shape& rowMajorStrides(const Shape& sizes);
   Tensor addBuffer(Buffer buffer, Origin origin);
   Tensor addTemporary(Type type, const Shape& sizes, std::string_view role, Location where,
                       Origin origin);
@@ -120,6 +125,7 @@ class ModuleBuilder {
   std::vector<Origin> origins_;
   std::map<std::string, Moment> moments_;  ///< Of the symbols that a call does not start with.
   std::unordered_map<std::string, Index> formulas_;
+  std::unordered_map<Shape, Shape, ShapeHash> strides_;  ///< A model has few distinct shapes.
   std::unordered_map<std::string, int> failures_;
   std::unordered_set<std::string> userNames_;
   std::unordered_set<std::string> generatedNames_;

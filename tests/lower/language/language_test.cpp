@@ -7,12 +7,12 @@
 
 #include <gmock/gmock.h>
 
+#include "backends/sim/simulator.h"
 #include "ir/eval/evaluate.h"
-#include "ir/graph/parser.h"
 #include "ir/loop/printer.h"
-#include "ir/loop/verifier.h"
 #include "ir/ranges.h"
-#include "lower/lower.h"
+#include "runtime/error.h"
+#include "tools/compiler/executable.h"
 
 namespace gpucg::lower {
 namespace {
@@ -52,12 +52,12 @@ graph square(a: i64[]) -> (b) { b = a * a }
 graph squares(a: i64[], v: i64[L]) -> (b) { b = map(square, [v + a]) }
 )";
 
-loop::Module lowered(const std::string& results, const std::string& body) {
-  loop::Module module = lower(graph::parse(
-      fmt::format("{}graph g(x: i64[N], n: int, s: float, on: bool) -> ({}) {{\n{}\n}}", kCallees,
-                  results, body)));
-  verify(module);
-  return module;
+constexpr std::string_view kInputs = "x: i64[N], n: int, s: float, on: bool";
+
+tools::Source lowered(const std::string& results, const std::string& body,
+                      std::string_view inputs = kInputs) {
+  return tools::readSource(
+      fmt::format("{}graph g({}) -> ({}) {{\n{}\n}}", kCallees, inputs, results, body));
 }
 
 struct Arguments {
@@ -73,24 +73,68 @@ struct Arguments {
   }
 };
 
-Outcome run(const loop::Module& module, const Arguments& in) {
-  std::vector<HostTensor> inputs = {{Type::I64, {in.size()}}};
+std::vector<HostTensor> tensorsOf(const Arguments& in) {
   const auto bytes = std::as_bytes(std::span(in.x));
-  inputs[0].bytes.assign(bytes.begin(), bytes.end());
-  const SizeValues symbols = {
-      {"N", in.size()}, {"n", in.n}, {"s", std::bit_cast<I>(in.s)}, {"on", in.on ? 1 : 0}};
+  return {{.type = Type::I64, .sizes = {in.size()}, .bytes = {bytes.begin(), bytes.end()}}};
+}
+
+SizeValues symbolsOf(const Arguments& in) {
+  return {{"N", in.size()},
+          {"x_size", in.size()},
+          {"n", in.n},
+          {"s", std::bit_cast<I>(in.s)},
+          {"on", in.on ? 1 : 0}};
+}
+
+Values valuesOf(const HostTensor& tensor) {
+  EXPECT_EQ(tensor.type, Type::I64);
+  Values values(tensor.bytes.size() / sizeof(I));
+  std::ranges::copy(tensor.bytes, std::as_writable_bytes(std::span(values)).begin());
+  return values;
+}
+
+Outcome outcomeOf(const std::function<std::vector<HostTensor>()>& call) {
   try {
-    return mapped(eval::evaluate(module, symbols, inputs), [](const HostTensor& tensor) {
-      EXPECT_EQ(tensor.type, Type::I64);
-      Values values(tensor.bytes.size() / sizeof(I));
-      std::ranges::copy(tensor.bytes, std::as_writable_bytes(std::span(values)).begin());
-      return values;
-    });
+    return mapped(call(), valuesOf);
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), ErrorKind::BadInput) << error.what();
-    return std::nullopt;
+  } catch (const runtime::Error& error) {
+    EXPECT_EQ(error.kind(), runtime::ErrorKind::BadInput) << error.what();
   }
+  return std::nullopt;
 }
+
+/// Runs on the simulator, and expects the reference evaluator to agree.
+class Program {
+ public:
+  explicit Program(tools::Source source)
+      : compilation_(tools::compile(std::move(source), targetNamed("sm_80"))),
+        device_(*compilation_.target),
+        executable_(compilation_, device_) {}
+
+  Outcome evaluate(const Arguments& in) const {
+    return outcomeOf([&] { return eval::evaluate(module(), symbolsOf(in), tensorsOf(in)); });
+  }
+
+  Outcome run(const Arguments& in) {
+    Outcome outcome = outcomeOf([&] {
+      const eval::Observed observed =
+          executable_.call(tensorsOf(in), tools::Keep::Outputs, symbolsOf(in));
+      std::vector<BufferId> listed = module().outputs;
+      extend(listed, mapped(module().mutations, &loop::Mutation::value));
+      return mapped(listed, [&](BufferId id) { return observed.at(id); });
+    });
+    EXPECT_EQ(outcome, evaluate(in));
+    return outcome;
+  }
+
+ private:
+  const loop::Module& module() const { return compilation_.source.module; }
+
+  tools::Compilation compilation_;
+  backends::Simulator device_;
+  tools::Executable executable_;
+};
 
 void forEachArguments(const std::function<void(const Arguments&)>& visit) {
   for (const Values& x : {Values{}, {2}, {1, -4}, {3, 0, -1}, {1, 2, 3, -5}}) {
@@ -138,9 +182,9 @@ TEST(Language, TheHostComputesAsPythonDoes) {
   for (const auto& [text, expected] : cases) {
     SCOPED_TRACE(text);
     // As a size, it can only have been computed by the host.
-    const loop::Module module = lowered("y", "y = zeros([(" + text + ") + 200], dtype=i64)");
+    Program program(lowered("y", "y = zeros([(" + text + ") + 200], dtype=i64)"));
     forEachArguments([&, &meaning = expected](In in) {
-      const Outcome outcome = run(module, in);
+      const Outcome outcome = program.run(in);
       EXPECT_EQ(outcome ? Maybe(real(std::ssize(outcome->front())) - 200) : Maybe(), meaning(in));
     });
   }
@@ -235,11 +279,33 @@ TEST(Language, ProgramsMeanWhatTheySay) {
       {"y", "y = while_loop(small, twice, [x])", doubledUntilLarge},
       {"y, z", "y, z = map(signed, [x], [n])", signedRows},
       {"y", "y = map(squares, [x], [x])", squaredSums},
+      {"y strides [2, 2 * N + 1]", "y = map(squares, [x], [x])", squaredSums},
+      {"y strides [abs(k) + 1]", "y = -x\nk = item(sum(x))",
+       [](In a) { return results({a.times(-1)}); }},
   };
   for (const Case& each : cases) {
     SCOPED_TRACE(each.body);
-    const loop::Module module = lowered(each.results, each.body);
-    forEachArguments([&](In in) { EXPECT_EQ(run(module, in), each.meaning(in)); });
+    Program program(lowered(each.results, each.body));
+    forEachArguments([&](In in) { EXPECT_EQ(program.run(in), each.meaning(in)); });
+  }
+}
+
+TEST(Language, AnInputsSizeMayBeMadeOfScalars) {
+  const std::vector<std::pair<std::string, std::function<double(In)>>> cases = {
+      {"n", [](In a) { return real(a.n); }},
+      {"n + 3", [](In a) { return real(a.n + 3); }},
+      {"ceil(n * s)", [](In a) { return std::ceil(real(a.n) * a.s); }},
+  };
+  for (const auto& [size, meaning] : cases) {
+    SCOPED_TRACE(size);
+    Program program(lowered("y", "y = x + n", "x: i64[" + size + "], n: int, s: float"));
+    forEachArguments([&, &sizeOf = meaning](In in) {
+      if (real(in.size()) == sizeOf(in)) {
+        EXPECT_EQ(program.run(in), results({in.times(1, in.n)}));
+      } else {
+        EXPECT_EQ(program.evaluate(in), std::nullopt);
+      }
+    });
   }
 }
 
@@ -268,7 +334,7 @@ TEST(Language, LowersToNoMoreThanItNeeds) {
       {"y", "y, z = map(signed, [x], [n])", "updating a copy", "[N, 2]"},
   };
   for (const auto& [results, body, present, absent] : cases) {
-    EXPECT_THAT(toString(lowered(results, body)),
+    EXPECT_THAT(toString(lowered(results, body).module),
                 AllOf(HasSubstr(present), Not(HasSubstr(absent))));
   }
 }

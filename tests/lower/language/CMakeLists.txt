@@ -1,0 +1,1 @@
+gpucg_tests(language_tests gpucg_tools)
