@@ -34,6 +34,7 @@ class Compiler:
         # What the backward graph learns from the forward, by the names of nodes.
         self._wishes: dict[str, str] = {}
         self._static: set[str] = set()
+        self._from_eager: set[str] = set()
         self._seed_is_ours: dict[str, bool] = {}
 
     def forward(self, module: fx.GraphModule, _: Sequence[Any] = ()) -> _wrappers.Boxed:
@@ -60,9 +61,9 @@ class Compiler:
                 self._try_to_build(part, text, placement, refused) for part, text in texts.items()
             ):
                 break
-        self._note_fallbacks(placement)
+        self._note_eager_nodes(placement)
 
-        host = Host(module, placement)
+        host = Host(module, placement, self._from_eager)
         for step in steps:
             if isinstance(step, Part):
                 host.run_compiled(step, texts[step], self._programs[str(texts[step])])
@@ -118,7 +119,13 @@ class Compiler:
                 raise Unsupported(f"{reason}; it cannot fall back, as its forward was compiled")
         return True
 
-    def _note_fallbacks(self, placement: Placement) -> None:
+    def _note_eager_nodes(self, placement: Placement) -> None:
+        self._from_eager |= {
+            node.name
+            for node in placement.places
+            if placement.places[base := placement.base_of(node)] is Place.EAGER
+            and not private.is_view(base.target)
+        }
         for node, seed in seeds.users(placement.printer.module.graph):
             self._seed_is_ours[seed.name] = placement.places[node] is not Place.EAGER
         for node, reason in placement.fallbacks.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import sympy
@@ -40,7 +40,9 @@ def at_offset(tensor: torch.Tensor, offset: int) -> torch.Tensor:
 
 
 class Host:
-    def __init__(self, module: fx.GraphModule, placement: Placement) -> None:
+    def __init__(self, module: fx.GraphModule, placement: Placement, from_eager: Set[str]) -> None:
+        """`from_eager` names the nodes whose tensors an eager kernel lays out."""
+        self._from_eager = from_eager
         self._module = module
         self._placement = placement
         self._graph = fx.Graph()
@@ -120,8 +122,7 @@ class Host:
         argument, value = self._value(node), self._placement.values[node]
         if trusts_offset and not isinstance(value.storage_offset(), torch.SymInt):
             return self._graph.call_function(at_offset, (argument, value.storage_offset()))
-        is_foretold = self._placement.places[node] is Place.EAGER and value.dim() > 0
-        if is_foretold and not private.is_view(node.target):
+        if node.name in self._from_eager and isinstance(value, torch.Tensor) and value.dim() > 0:
             strides = [self._number(stride) for stride in value.stride()]
             return self._graph.call_function(with_strides, (argument, strides))
         return argument

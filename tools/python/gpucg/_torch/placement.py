@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from gpucg import Unsupported
-from gpucg._torch import attention, private, seeds, sizes, whole
+from gpucg._torch import attention, private, rules, seeds, sizes, whole
 from gpucg._torch.nodes import is_alias, is_item, is_update, operand
 from gpucg._torch.printer import Printer
 from gpucg._torch.spelling import refuse
@@ -30,6 +30,10 @@ class Place(enum.Enum):
 def device_of(values: list[Any]) -> torch.device:
     devices = (value.device for value in values if isinstance(value, torch.Tensor))
     return next((d for d in devices if d.type not in ("cpu", "meta")), torch.device("cpu"))
+
+
+def _only_allocates(node: fx.Node) -> bool:
+    return private.name_of(node.target) in rules.ALLOCATIONS
 
 
 class Placement:
@@ -103,7 +107,7 @@ class Placement:
             is_here = self.places[source] is Place.ANYWHERE or self.is_host_scalar(value)
             if self._is_elsewhere(value) and not is_here:
                 raise refuse(f"a tensor on {value.device} in a graph for {self.device}")
-        is_free = private.is_view(node.target) or node.op == "get_attr"
+        is_free = private.is_view(node.target) or node.op == "get_attr" or _only_allocates(node)
         if any(map(self._is_elsewhere, results[:1] if is_attention else results)):
             if statements.draws or is_update(node) or not self._reads_only_the_host(statements):
                 raise refuse(f"a result that is not on {self.device}")

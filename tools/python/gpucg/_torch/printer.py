@@ -35,7 +35,12 @@ class Printer:
         }
 
     def value_of(self, argument: Any) -> Any:
-        return fx.node.map_arg(argument, self.values.__getitem__)
+        """With fake values for nodes, and lists that a decomposition may change."""
+        if isinstance(argument, (list, tuple)):
+            return list(map(self.value_of, argument))
+        if isinstance(argument, dict):
+            return {key: self.value_of(value) for key, value in argument.items()}
+        return self.values[argument] if isinstance(argument, fx.Node) else argument
 
     def is_number(self, node: fx.Node) -> bool:
         """Whether it is None, or a number that follows from the symbols that are bound."""

@@ -45,9 +45,15 @@ def differentiate(
         with functorch_config.patch(graphsafe_rng_functionalization=False):
             return min_cut_rematerialization_partition(joint, joint_inputs, **keywords)
 
+    def boxed_backward(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        # Dynamo wraps the result, and passes on only the attributes that it has of its own.
+        function = functools.partial(backward(module, inputs))
+        vars(function)["_boxed_call"] = True
+        return function
+
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=forward,
-        bw_compiler=backward,
+        bw_compiler=boxed_backward,
         partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)

@@ -15,6 +15,9 @@ from gpucg._torch import attention, private, sizes
 from gpucg._torch.call import Call, Rule, Spelled
 from gpucg._torch.spelling import refuse
 
+ZEROS = "zeros({out_sizes}, dtype={out_type})"
+ALLOCATIONS = "empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split()
+
 
 def _slice(call: Call) -> str:
     end = call.arguments["end"]
@@ -112,8 +115,8 @@ _ROWS: dict[str, str | Rule] = {
     "full full_like new_full": "full({out_sizes}, {fill_value}, dtype={out_type})",
     "scalar_tensor": "full([], {s}, dtype={out_type})",
     "ones ones_like new_ones": "ones({out_sizes}, dtype={out_type})",
-    "zero zeros zeros_like new_zeros _efficientzerotensor empty empty_like empty_permuted "
-    "empty_strided new_empty new_empty_strided": "zeros({out_sizes}, dtype={out_type})",
+    "zero zeros zeros_like new_zeros _efficientzerotensor": ZEROS,
+    " ".join(ALLOCATIONS): ZEROS,
     "rand rand_like": "rand({out_sizes}, dtype={out_type}, seed={seed})",
     "randn randn_like": "randn({out_sizes}, dtype={out_type}, seed={seed})",
     "randint.default randint_like.default": (
@@ -124,6 +127,7 @@ _ROWS: dict[str, str | Rule] = {
     ),
     # Other names for parameters.
     "embedding": "embedding({indices}, {weight})",
+    "take": "index(flatten({self}), [{index}])",
     "_local_scalar_dense": "item({self})",
     # Assertions.
     "_assert_scalar": _assert_scalar,
@@ -143,7 +147,7 @@ _ROWS: dict[str, str | Rule] = {
     "prims.where": "where({pred}, {a}, {b})",
     "prims.iota": "to(arange({length}) * ({step}) + ({start}), {out_type})",
     "prims.fill": "full({out_sizes}, {value}, dtype={out_type})",
-    "prims.empty prims.empty_strided prims.empty_permuted": "zeros({out_sizes}, dtype={out_type})",
+    "prims.empty prims.empty_strided prims.empty_permuted": ZEROS,
     "prims.sum": "sum({inp}, {dims}, dtype={out_type})",
     "prims.prod": "prod({inp}, {dims}, dtype={out_type})",
     "prims.amax": "amax({inp}, {dims})",

@@ -189,6 +189,8 @@ class Writer:
                 check_tensor(value)
         call = Call(self, op, private.arguments_of(op, args, kwargs), result)
         rule = rules.rule_for(op) or whole.rule_for(call)
+        if isinstance(result, torch.Tensor) and sizes.is_empty(result):
+            rule = rules.ZEROS.format_map
         failure = None
         if rule is not None:
             try:
