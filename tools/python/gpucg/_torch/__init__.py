@@ -16,10 +16,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import fx
+
 from gpucg import Options
 from gpucg._torch import private, seeds
 from gpucg._torch.compiler import Compiler
-from torch import fx
 
 _ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
 

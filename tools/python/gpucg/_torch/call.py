@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
+
 from gpucg._torch import private, sizes
 
 if TYPE_CHECKING:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
+from torch import fx
+
 from gpucg import Options, Unsupported, _programs, _wrappers
 from gpucg._native import Program
 from gpucg._torch import parts, private, seeds
@@ -16,7 +18,6 @@ from gpucg._torch.parts import Part, Step
 from gpucg._torch.placement import Place, Placement, device_of
 from gpucg._torch.text import Text, can_be_input, text_of
 from gpucg._torch.writer import Context
-from torch import fx
 
 log = logging.getLogger("gpucg")
 

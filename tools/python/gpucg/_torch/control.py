@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import sympy
 import torch
+
 from gpucg._torch import private, sizes
 from gpucg._torch.spelling import list_text, refuse
 from gpucg._torch.writer import Line, Statements, Writer

@@ -8,6 +8,8 @@ from typing import Any
 
 import sympy
 import torch
+from torch import fx
+
 from gpucg import BadInput, _wrappers
 from gpucg._native import Program
 from gpucg._torch import private, seeds, sizes
@@ -15,7 +17,6 @@ from gpucg._torch.nodes import is_update, operand
 from gpucg._torch.parts import Part
 from gpucg._torch.placement import Place, Placement
 from gpucg._torch.text import Text
-from torch import fx
 
 aten = torch.ops.aten
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 
 import torch
-from gpucg._torch import private
 from torch import fx
+
+from gpucg._torch import private
 
 
 def operand(node: fx.Node) -> fx.Node:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import sympy
+from torch import fx
+
 from gpucg._torch import private, sizes
 from gpucg._torch.nodes import is_alias, is_item, is_update, operand
 from gpucg._torch.placement import Place, Placement
-from torch import fx
 
 # Views that show each element of their operand once.
 _WHOLE_VIEWS = frozenset(

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch import fx
+
 from gpucg import Unsupported
 from gpucg._torch import attention, private, rules, seeds, sizes, whole
 from gpucg._torch.nodes import is_alias, is_item, is_update, operand
 from gpucg._torch.printer import Printer
 from gpucg._torch.spelling import refuse
 from gpucg._torch.writer import Context, Statements
-from torch import fx
 
 _LARGEST_INLINED_CONSTANT = 32
 _TRANSFERS = ("_to_copy", "copy", "copy_", "lift_fresh_copy", "prims.device_put")

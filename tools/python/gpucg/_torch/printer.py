@@ -8,12 +8,13 @@ from typing import Any
 
 import sympy
 import torch
+from torch import fx
+
 from gpucg._torch import control, private, seeds, sizes
 from gpucg._torch.call import Call
 from gpucg._torch.nodes import gather_items, is_item, is_update, operand
 from gpucg._torch.spelling import refuse
 from gpucg._torch.writer import Context, Line, Statements, Writer, check_tensor
-from torch import fx
 
 
 class Printer:

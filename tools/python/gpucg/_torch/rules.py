@@ -11,12 +11,20 @@ from typing import Any
 
 import sympy
 import torch
+
 from gpucg._torch import attention, private, sizes
 from gpucg._torch.call import Call, Rule, Spelled
 from gpucg._torch.spelling import refuse
 
 ZEROS = "zeros({out_sizes}, dtype={out_type})"
-ALLOCATIONS = "empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split()
+ALLOCATIONS = [
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+]
 
 
 def _slice(call: Call) -> str:

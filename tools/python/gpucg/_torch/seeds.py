@@ -9,10 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from gpucg._torch import attention, private, whole
-from gpucg._torch.nodes import operand
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
+
+from gpucg._torch import attention, private, whole
+from gpucg._torch.nodes import operand
 
 LIMIT = 2**62
 # With `fallback_random`, PyTorch saves and restores its generator's state around an operator.

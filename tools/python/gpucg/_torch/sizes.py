@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy
 import torch
+
 from gpucg._torch import private
 from gpucg._torch.spelling import expression_text
 

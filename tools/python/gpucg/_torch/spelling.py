@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy
 import torch
+
 from gpucg import Unsupported
 
 _TYPES = {

@@ -7,6 +7,8 @@ from typing import Any
 
 import sympy
 import torch
+from torch import fx
+
 from gpucg import Unsupported
 from gpucg._torch import private, sizes
 from gpucg._torch.control import graph_lines, symbol_parameter
@@ -14,7 +16,6 @@ from gpucg._torch.parts import Part
 from gpucg._torch.placement import Placement
 from gpucg._torch.spelling import expression_text, list_text, type_text
 from gpucg._torch.writer import Line, check_tensor
-from torch import fx
 
 
 @dataclass

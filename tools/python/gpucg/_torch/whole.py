@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+
 from gpucg import _native
-from gpucg._torch import private, sizes
+from gpucg._torch import private
 from gpucg._torch.call import Call, Rule, Spelled
 
 _RENAMED = {
@@ -115,7 +116,7 @@ def _conformed(call: Call, name: str, result: Any) -> str | None:
     if not call.writer.is_used(result):
         return None
     dtype = call.writer.text(result.dtype)
-    if sizes.is_empty(result):
+    if call.writer.is_empty(result):
         return f"zeros({call.writer.text(result.shape)}, dtype={dtype})"
     if result.is_cpu and result.dtype in (torch.float16, torch.bfloat16):
         return f"convert_element_type({name}, {dtype})"

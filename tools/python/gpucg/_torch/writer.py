@@ -14,6 +14,8 @@ from typing import Any
 
 import sympy
 import torch
+from torch import fx
+
 from gpucg import Error, Options, Unsupported
 from gpucg._torch import attention, private, rules, sizes, whole
 from gpucg._torch.call import Call, Spelled
@@ -25,7 +27,6 @@ from gpucg._torch.spelling import (
     refuse,
     type_text,
 )
-from torch import fx
 
 LARGEST_LITERAL = 256
 
@@ -109,6 +110,11 @@ class Writer:
     def is_used(self, result: Any) -> bool:
         return isinstance(result, torch.Tensor) and id(result) not in self._unnamed
 
+    def is_empty(self, result: Any) -> bool:
+        """Whether it is a tensor of which nothing is left to compute, not even a size."""
+        is_empty = isinstance(result, torch.Tensor) and sizes.is_empty(result)
+        return is_empty and sizes.symbols_of(result) <= self.bound
+
     def base_of(self, tensor: torch.Tensor) -> torch.Tensor:
         known = self._known.get(id(tensor))
         return tensor if known is None or known.base is None else known.base
@@ -189,7 +195,7 @@ class Writer:
                 check_tensor(value)
         call = Call(self, op, private.arguments_of(op, args, kwargs), result)
         rule = rules.rule_for(op) or whole.rule_for(call)
-        if isinstance(result, torch.Tensor) and sizes.is_empty(result):
+        if self.is_empty(result):
             rule = rules.ZEROS.format_map
         failure = None
         if rule is not None:
@@ -301,7 +307,7 @@ class Writer:
             return self.text(part)
         if not self.is_used(result):
             return None
-        if sizes.is_empty(result):
+        if self.is_empty(result):
             return f"zeros({self.text(result.shape)}, dtype={self.text(result.dtype)})"
         if not isinstance(part, torch.Tensor) or part.dim() != result.dim():
             raise refuse("a decomposition with other results than its operator")
