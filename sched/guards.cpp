@@ -4,12 +4,12 @@
 #include <numeric>
 
 #include "ir/ranges.h"
+#include "ir/tile/layout.h"
 
 namespace gpucg::sched {
 namespace {
 
 constexpr std::int64_t kNarrowLimit = (std::int64_t{1} << 31) - (std::int64_t{1} << 26);
-constexpr std::int64_t kWidestAccess = 16;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ void Guards::add(const Condition& condition) {
 
 bool Guards::divisible(const Index& value, std::int64_t divisor) {
   if (facts_.knownDivisor(value) % divisor == 0) return true;
-  if (latitude_.alignment == Latitude::Alignment::None) return false;
+  if (latitude_.alignment <= Latitude::Alignment::Addresses) return false;
   const std::int64_t step = std::gcd(facts_.knownDivisor(value.withOffset(0)), divisor);
   if (value.offset() % step != 0) return false;
   const Condition condition = gpucg::divisible(value, divisor);
@@ -45,7 +45,7 @@ bool Guards::aligned(const Buffer& buffer) {
   if (buffer.role != BufferRole::Input) return true;
   if (latitude_.alignment == Latitude::Alignment::None) return false;
   // No proof needs this as a fact.
-  addOnce(conditions_, gpucg::divisible(buffer.address(), kWidestAccess));
+  addOnce(conditions_, gpucg::divisible(buffer.address(), tile::kWidestAccessBytes));
   return true;
 }
 

@@ -9,7 +9,8 @@ namespace gpucg::sched {
 
 /// What a variant may ask of a call, beyond what is proved.
 struct Latitude {
-  enum class Alignment : std::uint8_t { None, AsHinted, Any };
+  /// The last three all allow guards on addresses, and differ in those on sizes.
+  enum class Alignment : std::uint8_t { None, Addresses, AsHinted, Any };
 
   Alignment alignment = Alignment::None;
   bool narrowIndices = false;

@@ -23,6 +23,7 @@ struct Rung {
 constexpr std::array kLadder = {
     Rung{"", {.alignment = Alignment::AsHinted, .narrowIndices = true, .boundedRows = true}},
     Rung{"_aligned", {.alignment = Alignment::Any, .narrowIndices = true}},
+    Rung{"_ragged", {.alignment = Alignment::Addresses, .narrowIndices = true}},
     Rung{"_unaligned", {.alignment = Alignment::None, .narrowIndices = true}},
     Rung{"_huge", {}},
 };

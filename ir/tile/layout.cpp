@@ -9,7 +9,6 @@
 namespace gpucg::tile {
 namespace {
 
-constexpr int kPieceBytes = 16;
 constexpr int kBankRowBytes = 128;
 
 template <class Image>
@@ -97,7 +96,7 @@ SharedLayout swizzled(Point extents, Along direction, int elementBytes,
                       .columns = offsetsOf(byColumns ? 1 : extents.row, extents.column)};
   // One pass through the banks serves eight pieces. The accessor's first bits that move to another
   // piece must each flip their own bit of the piece's place among those eight.
-  const int piece = kPieceBytes / elementBytes;
+  const int piece = kWidestAccessBytes / elementBytes;
   const int bankRow = kBankRowBytes / elementBytes;
   std::vector<int> unflipped = offsetsOf(piece, bankRow / piece);
   std::vector<int> moves = mapped(accessor, [&](Point point) { return layout.offsetOf(point); });

@@ -9,6 +9,8 @@
 /// between bits, with exclusive or as the sum: so it is known by where it sends each bit.
 namespace gpucg::tile {
 
+inline constexpr int kWidestAccessBytes = 16;
+
 /// A place in a tile, or a tile's extents.
 struct Point {
   int row = 0;

@@ -20,7 +20,7 @@ MatrixStep mma(MatrixOp op, Type type) {
 
 /// Each thread has a square of sums, as wide as one 16-byte load of either operand.
 MatrixStep fma(Type type) {
-  const int side = 16 / byteSize(type);
+  const int side = kWidestAccessBytes / byteSize(type);
   std::vector<Point> square = stepsOf({0, 1}, side);
   extend(square, stepsOf({1, 0}, side));
   const Point one = {side, 0};

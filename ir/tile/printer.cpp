@@ -50,6 +50,9 @@ class Printer {
 
   void print(const Sweep& sweep) {
     print(sweep.body, 1);
+    if (sweep.edges)
+      line(1, "edges: one element at a time, the first " + gpucg::toString(sweep.edges->head) +
+                  " and the last");
     line(1, fmt::format("layout: {}; repeated {}x{}, {}", toString(sweep.layout), sweep.repeats.row,
                         sweep.repeats.column, sweep.isResident ? "in one step" : "in a loop"));
     const auto reducer = [&](loop::NodeId id) {

@@ -1,12 +1,19 @@
 #include "ir/tile/tile.h"
 
+#include "ir/ranges.h"
+
 namespace gpucg::tile {
 
-std::vector<loop::NodeId> Body::rootsOf(int store) const {
-  const Store& own = stores[store];
-  return loop::usesOf({.operands = {own.value},
-                       .indices = {own.offset},
-                       .guard = own.update ? own.update->guard : std::nullopt});
+std::vector<loop::NodeId> Body::rootsOf(const Pass& pass) const {
+  std::vector<loop::NodeId> roots;
+  for (const int number : pass.stores) {
+    const Store& store = stores[number];
+    extend(roots, loop::usesOf({.operands = {store.value},
+                                .indices = {store.offset},
+                                .guard = store.update ? store.update->guard : std::nullopt}));
+  }
+  for (const loop::NodeId reduction : pass.reductions) extend(roots, nodes[reduction].operands);
+  return roots;
 }
 
 loop::Dependence Body::dependence() const {

@@ -25,6 +25,13 @@ struct Store {
   bool isAtomic() const { return update && (update->combines || update->mayCollide); }
 };
 
+/// One trip along the rows of a sweep.
+struct Pass {
+  std::vector<loop::NodeId> reductions;
+  std::vector<loop::NodeId> scans;
+  std::vector<int> stores;
+};
+
 /// A nest's DAG over a few flat dimensions, one of which counts vectors of `lanes` elements.
 ///
 /// Each load has one index, its offset. The width of an access says how many lanes lie side by
@@ -41,17 +48,19 @@ struct Body {
   VariableMap axes;  ///< The nest's axes in terms of the dimensions, for readers.
 
   loop::Axis lane() const { return {.name = "lane", .extent = lanes}; }
-  /// The nodes that a store uses.
-  std::vector<loop::NodeId> rootsOf(int store) const;
+  /// The nodes that the pass's stores and reductions use.
+  std::vector<loop::NodeId> rootsOf(const Pass& pass) const;
   /// Over the dimensions, then the lane.
   loop::Dependence dependence() const;
 };
 
-/// One trip along the rows of a sweep.
-struct Pass {
-  std::vector<loop::NodeId> reductions;
-  std::vector<loop::NodeId> scans;
-  std::vector<int> stores;
+/// What lies outside a sweep's whole, aligned vectors, and is taken one element at a time: the ends
+/// of each row, or the end of elementwise work.
+struct Edges {
+  Body body;
+  Index head;  ///< How many elements come before a row's first vector, unless the row is shorter.
+
+  int mostElements(int lanes) const { return (head == 0 ? 1 : 2) * (lanes - 1); }
 };
 
 /// Elementwise work, reductions and scans. The body's rows are the axes that are kept, and its
@@ -61,6 +70,7 @@ struct Sweep {
   static constexpr int kColumn = 1;
 
   Body body;
+  std::optional<Edges> edges;
   Layout layout;           ///< It has only threads, and counts vectors.
   Point repeats = {1, 1};  ///< How often a thread repeats the layout in one step.
   bool isResident = true;  ///< One step covers the row, so values stay in registers between passes.

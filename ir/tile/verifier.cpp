@@ -19,6 +19,8 @@ class Verifier {
     verify(sweep.body, 2);
     verify(sweep.layout, sweep.layout.extents());
     expect(sweep.layout.registers.empty(), "a sweep's layout has registers");
+    expect(!sweep.edges || sweep.body.vectorDimension == Sweep::kRow || sweep.repeats.row == 1,
+           "a thread has several rows with edges");
     expect(sweep.splits == 1 || !sweep.isResident, "a split row is resident");
     for (const loop::NodeId reduction : sweep.combined) {
       expect(sweep.partials.contains(reduction), "a combined reduction has no partial results");

@@ -17,7 +17,7 @@ using loop::NodeKind;
 std::vector<bool> neededByOuterStores(const tile::Body& body) {
   std::vector<NodeId> roots;
   for (int store = 0; store < std::ssize(body.stores); ++store) {
-    if (!body.stores[store].isInner) extend(roots, body.rootsOf(store));
+    if (!body.stores[store].isInner) extend(roots, body.rootsOf({.stores = {store}}));
   }
   return loop::reachableFrom(body.nodes, roots, false);
 }

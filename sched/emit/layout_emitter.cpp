@@ -66,7 +66,7 @@ Value SharedView::offset(Point within) const {
 }
 
 std::vector<std::vector<int>> SharedView::vectors() const {
-  const int widest = 16 / byteSize(builder_->kernel().memories[memory_].type);
+  const int widest = tile::kWidestAccessBytes / byteSize(builder_->kernel().memories[memory_].type);
   std::vector<int> members = {0};
   int used = 0;
   while (std::ssize(members) < widest) {

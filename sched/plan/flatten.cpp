@@ -13,11 +13,9 @@ namespace {
 using loop::Node;
 using loop::NodeKind;
 
-constexpr int kWidestAccessBytes = 16;
-
 class Flattener {
  public:
-  Flattener(const Region& region, tile::Body& body, Guards& guards)
+  Flattener(const Region& region, const Index& head, tile::Body& body, Guards& guards)
       : region_(region),
         body_(body),
         guards_(guards),
@@ -25,7 +23,8 @@ class Flattener {
         facts_(factsOf(body, guards.facts())) {
     for (std::size_t i = 0; i < region.dimensions.size(); ++i) {
       Index position = body.dimensions[i].variable();
-      if (std::cmp_equal(i, body.vectorDimension)) position = position * body.lanes + Index(lane_);
+      if (std::cmp_equal(i, body.vectorDimension))
+        position = head + position * body.lanes + Index(lane_);
       unflatten(position, region.dimensions[i].axes, axes_);
     }
   }
@@ -117,7 +116,7 @@ class Flattener {
 
   int widthOf(BufferId id, const Index& offset) {
     if (!stepsByLane(offset, 1)) return 1;
-    const int widest = std::min(body_.lanes, kWidestAccessBytes / byteSize(buffer(id).type));
+    const int widest = std::min(body_.lanes, tile::kWidestAccessBytes / byteSize(buffer(id).type));
     for (int width = widest; width > 1; width /= 2) {
       if (areMultiples({offset - Index(lane_)}, width) && guards_.aligned(buffer(id))) return width;
     }
@@ -154,6 +153,13 @@ class Flattener {
 
 std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int lanes,
                                   Guards& guards) {
+  if (!guards.divisible(loop::volumeOf(region.dimensions[vectorDimension].axes), lanes))
+    return std::nullopt;
+  return flattenInside(region, vectorDimension, lanes, 0, guards);
+}
+
+tile::Body flattenInside(const Region& region, int vectorDimension, int lanes, const Index& head,
+                         Guards& guards) {
   tile::Body body{.reducedDimension = region.reducedDimension,
                   .vectorDimension = vectorDimension,
                   .lanes = lanes};
@@ -161,9 +167,9 @@ std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int
     body.dimensions.push_back({.name = dimension.name, .extent = loop::volumeOf(dimension.axes)});
   }
   Index& vectors = body.dimensions[vectorDimension].extent;
-  if (!guards.divisible(vectors, lanes)) return std::nullopt;
+
   vectors = floorDiv(vectors, lanes);
-  Flattener(region, body, guards).run();
+  Flattener(region, head, body, guards).run();
   return body;
 }
 

@@ -30,6 +30,11 @@ struct Region {
 std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int lanes,
                                   Guards& guards);
 
+/// The same for vectors that start `head` elements in and need not reach the end. `head` is less
+/// than `lanes`, and may depend on the other dimensions.
+tile::Body flattenInside(const Region& region, int vectorDimension, int lanes, const Index& head,
+                         Guards& guards);
+
 /// What is known inside a body: `outer`, and the ranges of its dimensions and lane.
 Facts factsOf(const tile::Body& body, Facts outer);
 

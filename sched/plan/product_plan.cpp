@@ -16,7 +16,6 @@ using tile::Operand;
 using tile::Point;
 using tile::Product;
 
-constexpr int kWidestAccessBytes = 16;
 constexpr int kNarrowestCopyBytes = 4;
 constexpr int kMaxTileEdge = 256;
 constexpr int kMaxWarps = 8;
@@ -105,7 +104,7 @@ class ProductPlanner {
                         .dimensions = {batch_, free_[side], depth_},
                         .reducedDimension = Operand::kDepth};
     const int elementBytes = byteSize(contraction_.type);
-    for (int lanes = kWidestAccessBytes / elementBytes;; lanes /= 2) {
+    for (int lanes = tile::kWidestAccessBytes / elementBytes;; lanes /= 2) {
       Guards trial = guards_;
       auto body = flatten(region, liesAlongFree ? Operand::kFree : Operand::kDepth, lanes, trial);
       const bool isWhole = body && (copied ? body->widths[*copied] == lanes : hasVectors(*body));
@@ -121,7 +120,7 @@ class ProductPlanner {
                         Guards& guards) const {
     const Region region{.nest = &nest, .dimensions = {batch_, free_[0], free_[1], split}};
     const int elementBytes = byteSize(guards.context().buffers[nest.stores.front().buffer].type);
-    for (int lanes = std::min(mostLanes, kWidestAccessBytes / elementBytes);; lanes /= 2) {
+    for (int lanes = std::min(mostLanes, tile::kWidestAccessBytes / elementBytes);; lanes /= 2) {
       Guards trial = guards;
       auto body = flatten(region, Product::kColumn, lanes, trial);
       if (lanes > 1 && !(body && hasVectors(*body))) continue;

@@ -57,13 +57,6 @@ double granulesTouched(double granule, double bytes, std::array<Run, 3> runs) {
 
 double wordsOf(Type type) { return std::max(1, byteSize(computeType(type)) / 4); }
 
-std::vector<bool> usedBy(const tile::Pass& pass, const tile::Body& body) {
-  std::vector<NodeId> roots;
-  for (const int store : pass.stores) extend(roots, body.rootsOf(store));
-  for (const NodeId reduction : pass.reductions) extend(roots, body.nodes[reduction].operands);
-  return loop::reachableFrom(body.nodes, roots, false);
-}
-
 double longestLoadChain(const tile::Body& body) {
   std::vector<double> chains;
   for (const loop::Node& node : body.nodes) {
@@ -86,12 +79,13 @@ double SweepModel::PerLevel::perThread(const SweepShape& shape, double steps) co
          steps * shape.repeats.column * (column + element * shape.repeats.row);
 }
 
-SweepModel::SweepModel(const tile::Body& body, std::span<const tile::Pass> passes,
+SweepModel::SweepModel(const tile::Body& body, int edgeElements, std::span<const tile::Pass> passes,
                        std::span<const Access> accesses,
                        std::array<std::optional<std::size_t>, 2> fastest, const Context& context)
     : target_(context.target),
       direction_(body.vectorDimension == tile::Sweep::kRow ? Along::Rows : Along::Columns),
       lanes_(body.lanes),
+      edgeElements_(direction_ == Along::Columns ? edgeElements : 0),
       rows_(std::max(1.0, context.hints(body.dimensions[tile::Sweep::kRow].extent))),
       columns_(std::max(1.0, context.hints(body.dimensions[tile::Sweep::kColumn].extent))),
       traffic_(trafficOf(accesses, context)),
@@ -132,7 +126,7 @@ void SweepModel::countPasses(const tile::Body& body, std::span<const tile::Pass>
   const auto copies = [&](NodeId id) { return (dependence.of(id) & kLaneBit) != 0 ? lanes_ : 1; };
   passesOf_.resize(body.nodes.size());
   for (const tile::Pass& pass : passes) {
-    const std::vector<bool> used = usedBy(pass, body);
+    const std::vector<bool> used = loop::reachableFrom(body.nodes, body.rootsOf(pass), false);
     // A resident row keeps each value of an earlier pass from which this one computes anew.
     std::vector<NodeId> kept;
     for (NodeId id = 0; id < std::ssize(used); ++id) {
@@ -255,7 +249,9 @@ double SweepModel::instructions(const SweepShape& shape, const Grid& grid) const
   const double work = shape.isResident ? onceInstructions_.perThread(shape, 1)
                                        : loopedInstructions_.perThread(shape, grid.steps) +
                                              kLoopInstructions * grid.steps * passes_;
-  return kBaseInstructions + work + kExchangeInstructions * exchanges;
+  const double edges = ceilRatio(edgeElements_, shape.threads.column) *
+                       (kBaseInstructions + loopedInstructions_.element / lanes_);
+  return kBaseInstructions + work + edges + kExchangeInstructions * exchanges;
 }
 
 /// How long one block lives, if nothing else holds it up.

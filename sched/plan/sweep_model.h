@@ -22,7 +22,7 @@ struct SweepShape {
 class SweepModel {
  public:
   /// `fastest` has the nest's fastest axis in the rows and in the columns, by its place.
-  SweepModel(const tile::Body& body, std::span<const tile::Pass> passes,
+  SweepModel(const tile::Body& body, int edgeElements, std::span<const tile::Pass> passes,
              std::span<const Access> accesses, std::array<std::optional<std::size_t>, 2> fastest,
              const Context& context);
 
@@ -74,6 +74,7 @@ class SweepModel {
   const Target* target_;
   tile::Along direction_;
   double lanes_;
+  double edgeElements_;
   double rows_;
   double columns_;
   double traffic_;

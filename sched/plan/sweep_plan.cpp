@@ -24,7 +24,14 @@ constexpr std::size_t kMaxUnrolledNodes = 4096;
 /// A body, and the guards that it needs.
 struct Vectorized {
   tile::Body body;
+  std::optional<tile::Edges> edges;
   Guards guards;
+
+  /// The longest row that so many vectors and the edges cover.
+  std::int64_t capacity(double vectors) const {
+    if (body.vectorDimension == Sweep::kRow) return static_cast<std::int64_t>(vectors);
+    return static_cast<std::int64_t>(vectors) * body.lanes + (edges ? body.lanes - 1 : 0);
+  }
 };
 
 struct Candidate {
@@ -45,7 +52,8 @@ std::vector<tile::Pass> passesOf(const tile::Body& body) {
   }
   for (int store = 0; store < std::ssize(body.stores); ++store) {
     if (!body.stores[store].isInner) continue;
-    const std::vector<bool> needed = loop::reachableFrom(body.nodes, body.rootsOf(store), false);
+    const std::vector<bool> needed =
+        loop::reachableFrom(body.nodes, body.rootsOf({.stores = {store}}), false);
     std::size_t first = 0;
     for (std::size_t pass = 0; pass < passes.size(); ++pass) {
       if (std::ranges::any_of(passes[pass].reductions, [&](NodeId id) { return needed[id]; })) {
@@ -97,6 +105,7 @@ class SweepPlanner {
               .seconds = chosen.seconds,
               .candidates = candidates_.size()};
     Sweep sweep{.body = body,
+                .edges = bodies_[chosen.body].edges,
                 .layout = layoutOf(shape.threads, directionOf(body)),
                 .repeats = shape.repeats,
                 .isResident = shape.isResident,
@@ -105,9 +114,8 @@ class SweepPlanner {
       if (!body.stores[store].isInner) sweep.outerStores.push_back(store);
     }
     if (shape.isResident) {
-      const int lanes = directionOf(body) == Along::Columns ? body.lanes : 1;
-      const bool fits =
-          plan.guards.atMost(volumeOf(Sweep::kColumn), std::int64_t{sweep.step().column} * lanes);
+      const bool fits = plan.guards.atMost(volumeOf(Sweep::kColumn),
+                                           bodies_[chosen.body].capacity(sweep.step().column));
       ensure(fits, "a resident row does not fit its registers");
     }
     if (shape.splits > 1) {
@@ -126,21 +134,60 @@ class SweepPlanner {
     int widest = 1;
     for (const Access& access : accesses_) {
       const bool isDense = fastest_[dimension] && access.strides[*fastest_[dimension]] == 1;
-      if (isDense) widest = std::max(widest, 16 / access.elementBytes);
+      if (isDense) widest = std::max(widest, tile::kWidestAccessBytes / access.elementBytes);
     }
     const std::size_t before = bodies_.size();
     for (int lanes = widest; lanes >= 1 && bodies_.size() < before + 2; lanes /= 2) {
       if (lanes > 1 && region_.nest->nodes.size() * lanes > kMaxUnrolledNodes) continue;
       Guards trial = guards;
       auto body = flatten(region_, dimension, lanes, trial);
-      if (body && (lanes == 1 || hasVectors(*body)))
-        bodies_.push_back({std::move(*body), std::move(trial)});
+      if (body && (lanes == 1 || hasVectors(*body))) {
+        bodies_.push_back({.body = std::move(*body), .guards = std::move(trial)});
+      } else if (lanes == widest) {
+        addPeeled(dimension, lanes, guards);
+      }
     }
+  }
+
+  /// Vectors in the middle of rows of any length, or over all but the end of elementwise work.
+  void addPeeled(int dimension, int lanes, Guards guards) {
+    const bool alongColumns = dimension == Sweep::kColumn;
+    if (has(*region_.nest, loop::NodeKind::Scan) ||
+        (!alongColumns && !region_.nest->reduced.empty()))
+      return;
+    tile::Edges edges{.body = flatten(region_, dimension, 1, guards).value()};
+    if (alongColumns) {
+      const Index start = rowStartOf(edges.body);
+      edges.head = lanes * ceilDiv(start, lanes) - start;
+    }
+    tile::Body body = flattenInside(region_, dimension, lanes, edges.head, guards);
+    if (hasVectors(body)) bodies_.push_back({std::move(body), std::move(edges), std::move(guards)});
+  }
+
+  /// Where a row starts in the largest access that runs along it, which is then the aligned one.
+  Index rowStartOf(const tile::Body& elements) const {
+    const Index column = elements.dimensions[Sweep::kColumn].variable();
+    Index start;
+    double most = -1;
+    for (std::size_t i = 0; i < accesses_.size(); ++i) {
+      const Access& access = accesses_[i];
+      const Index rest =
+          (access.load ? elements.nodes[*access.load].indices[0] : elements.stores[i].offset) -
+          column;
+      if (contains(rest, *column.asAtom()) || contains(rest, AtomKind::Loaded) ||
+          access.elements <= most)
+        continue;
+      start = rest;
+      most = access.elements;
+    }
+    return start;
   }
 
   void addCandidates(std::size_t index) {
     const tile::Body& body = bodies_[index].body;
-    const SweepModel model(body, passes_, accesses_, fastest_, context_);
+    const auto& edges = bodies_[index].edges;
+    const SweepModel model(body, edges ? edges->mostElements(body.lanes) : 0, passes_, accesses_,
+                           fastest_, context_);
     const Target& target = *context_.target;
     for (int threads = target.warpSize; threads <= target.maxThreadsPerBlock; threads *= 2) {
       for (int across = 1; across <= threads && across < 2 * model.columns(); across *= 2) {
@@ -156,22 +203,23 @@ class SweepPlanner {
   }
 
   void addRepeats(std::size_t index, const SweepModel& model, Point threads) {
-    const auto& [body, guards] = bodies_[index];
+    const Vectorized& vectorized = bodies_[index];
     const auto consider = [&](const SweepShape& shape) {
       const std::size_t vectors = std::size_t{1} * shape.repeats.row * shape.repeats.column;
       if (vectors > 1 &&
-          vectors * bodies_[index].body.lanes * region_.nest->nodes.size() > kMaxUnrolledNodes)
+          vectors * vectorized.body.lanes * region_.nest->nodes.size() > kMaxUnrolledNodes)
         return;
       if (const auto seconds = model.seconds(shape))
         candidates_.push_back({index, shape, *seconds});
     };
     const double steps = ceilRatio(model.columns(), threads.column);
-    const double lanes = directionOf(body) == Along::Columns ? body.lanes : 1;
     const bool mayReside =
         steps <= kMaxResidentVectors &&
-        guards.couldBeAtMost(volumeOf(Sweep::kColumn),
-                             static_cast<std::int64_t>(steps * threads.column * lanes));
-    for (int down = 1; down <= kMaxLoopedVectors; down *= 2) {
+        vectorized.guards.couldBeAtMost(volumeOf(Sweep::kColumn),
+                                        vectorized.capacity(steps * threads.column));
+    // Each row has its edges in other places.
+    const bool oneRow = vectorized.edges && vectorized.body.vectorDimension == Sweep::kColumn;
+    for (int down = 1; down <= (oneRow ? 1 : kMaxLoopedVectors); down *= 2) {
       if (down > 1 && threads.row * down / 2 >= model.rows()) break;
       if (mayReside && (down == 1 || down * steps <= kMaxLoopedVectors)) {
         consider({.threads = threads, .repeats = {down, static_cast<int>(steps)}});
@@ -250,6 +298,7 @@ class SweepPlanner {
     std::string text = fmt::format("{}x{} by {}, {}, {}", step.row * (byRows ? lanes : 1),
                                    step.column * (byRows ? 1 : lanes), byRows ? "columns" : "rows",
                                    common, sweep.isResident ? "in registers" : "looped");
+    if (sweep.edges) text += ", peeled";
     if (sweep.splits != 1) text += fmt::format(", split in {}", context_.hints(sweep.splits));
     return text;
   }
@@ -263,10 +312,41 @@ class SweepPlanner {
   std::vector<Candidate> candidates_;
 };
 
+/// Elementwise work as rows, within which no access needs a division. Nothing if flat vectors need
+/// none either.
+std::optional<loop::Nest> asRows(const loop::Nest& nest, Guards guards) {
+  if (!nest.reduced.empty() || nest.update) return std::nullopt;
+  const Context& context = guards.context();
+  const loop::Dependence dependence(nest);
+  const std::vector<Access> accesses = accessesOf(nest, context);
+  loop::Nest rows = nest;
+  rows.axes = inMemoryOrder(dependence, ~loop::AxisSet{0}, accesses);
+  const auto continuesRow = [&](const Access& access) {
+    const auto step = [&](const loop::Axis& axis) {
+      return divide(access.offset, axis.variable()).quotient;
+    };
+    return step(rows.axes.back()) == step(rows.reduced.back()) * loop::volumeOf(rows.reduced);
+  };
+  while (!rows.axes.empty() &&
+         (rows.reduced.empty() || std::ranges::all_of(accesses, continuesRow))) {
+    rows.reduced.insert(rows.reduced.begin(), rows.axes.back());
+    rows.axes.pop_back();
+  }
+  const int lanes = tile::kWidestAccessBytes / accesses.front().elementBytes;
+  if (rows.axes.empty() || guards.divisible(loop::volumeOf(rows.reduced), lanes))
+    return std::nullopt;
+  for (loop::Store& store : rows.stores) store.isInner = true;
+  return rows;
+}
+
 }  // namespace
 
 Plan planSweep(const loop::Nest& nest, const Guards& guards, std::size_t rank) {
-  return SweepPlanner(nest, guards).plan(rank);
+  Plan plan = SweepPlanner(nest, guards).plan(rank);
+  const std::optional<loop::Nest> rows = asRows(nest, guards);
+  if (!rows) return plan;
+  Plan other = SweepPlanner(*rows, guards).plan(rank);
+  return other.seconds < plan.seconds ? other : plan;
 }
 
 }  // namespace gpucg::sched

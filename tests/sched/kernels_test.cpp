@@ -43,6 +43,8 @@ std::vector<SizeValues> products(std::initializer_list<std::array<std::int64_t, 
 std::vector<Case> sweeps() {
   const auto any = matrices({{24, 256}, {5, 257}, {3, 264}, {67, 8}, {1, 1}, {0, 8}, {4, 0}});
   const auto filled = matrices({{24, 256}, {5, 257}, {3, 264}, {67, 8}, {1, 1}, {0, 8}});
+  const auto odd =
+      matrices({{1001, 1021}, {9, 1031}, {11, 13}, {9, 3}, {3, 8}, {1, 1}, {0, 9}, {5, 0}});
   const auto fewLong = matrices({{2, 1 << 18}, {3, 20001}, {1, 8}, {70, 64}});
   const auto tall = matrices({{1 << 14, 16}, {5003, 7}, {1, 8}, {9, 264}});
   return {
@@ -86,6 +88,12 @@ std::vector<Case> sweeps() {
        "e = reshape(transpose(d, 1, 2), [R, 14, 15])\n f = reshape(transpose(e, 1, 2), [R, 6, "
        "35])\n y = transpose(f, 1, 2)",
        {{{"R", 4}}, {{"R", 1}}, {{"R", 0}}}},
+      {"odd_rows", "x: bf16[R, C], w: bf16[C]", "h, y", "h = x + 1\n y = rms_norm(h, weight=w)",
+       odd},
+      {"odd_broadcasts", "x: f16[R, C], a: f16[C], b: f32[R, 1]", "y", "y = x * a + b", odd},
+      {"odd_tails", "x: i8[R, C], z: f32[R, C]", "y", "y = x * z", odd},
+      {"odd_splits", "x: f16[R, C]", "y", "y = softmax(x, dim=1)",
+       matrices({{3, 400001}, {2, 9}, {5, 4099}, {1, 3}})},
       {"windows", "x: f32[R, C]", "y",
        "y[r < R, c < C] = sum[i < 3, j < 3](where(0 <= r + i - 1 < R and 0 <= c + j - 1 < C,"
        " x[r + i - 1, c + j - 1], 0))",

@@ -1,0 +1,146 @@
+#include "sched/emit/band.h"
+
+#include <algorithm>
+
+#include "ir/ranges.h"
+#include "sched/emit/cross_thread.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::NodeId;
+using loop::NodeKind;
+
+/// A thread issues at most this many loads before it starts to compute.
+constexpr std::size_t kMostLoadsAhead = 48;
+
+}  // namespace
+
+Band::Band(KernelWriter& writer, const tile::Body& body, std::vector<Position> rows)
+    : writer_(writer),
+      body_(body),
+      values_(writer, body),
+      rows_(std::move(rows)),
+      rowLanes_(body.vectorDimension == tile::Sweep::kRow ? body.lanes : 1) {}
+
+void Band::startLoads(const tile::Pass& pass, Columns columns) {
+  const std::vector<bool> needed = loop::reachableFrom(body_.nodes, body_.rootsOf(pass), false);
+  std::vector<bool> waits;
+  std::size_t started = 0;
+  for (NodeId id = 0; id < std::ssize(needed); ++id) {
+    const NodeKind kind = node(id).kind;
+    const auto comesLate = [&](NodeId use) {
+      return waits[use] || node(use).kind == NodeKind::Load;
+    };
+    waits.push_back(kind == NodeKind::Reduce || kind == NodeKind::Scan ||
+                    std::ranges::any_of(loop::usesOf(node(id)), comesLate));
+    if (!needed[id] || waits[id] || kind != NodeKind::Load || started >= kMostLoadsAhead) continue;
+    for (const Position& row : rows_) {
+      for (const Position& column : columns) values_.startLoad(id, {row, column});
+    }
+    started += rows_.size() * columns.size();
+  }
+}
+
+void Band::hoist(const tile::Pass& pass) {
+  const std::vector<bool> needed = loop::reachableFrom(body_.nodes, body_.rootsOf(pass), false);
+  const loop::Dependence& dependence = values_.dependence();
+  for (NodeId id = 0; id < std::ssize(needed); ++id) {
+    if (!needed[id] || (dependence.of(id) & dependence.reduced()) != 0) continue;
+    for (const Position& row : rows_) values_.value(id, {row, {}});
+  }
+}
+
+Partials Band::identities(Nodes reductions) const {
+  Partials partials;
+  for (const NodeId id : reductions) {
+    const Type type = computeType(node(node(id).operands[0]).type);
+    partials.insert(
+        partials.end(), rows_.size() * rowLanes_,
+        Partial::identity(writer_.builder(), node(id).reducer, type, node(id).operands.size()));
+  }
+  return partials;
+}
+
+Partials Band::elementsOf(NodeId id, const Place& place) {
+  const auto operands =
+      mapped(node(id).operands, [&](NodeId operand) { return values_.value(operand, place); });
+  Partials lanes(body_.lanes, {.reducer = node(id).reducer});
+  for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    lanes[lane].state =
+        mapped(operands, [&](const Values& values) { return laneOf(values, lane); });
+  }
+  return lanes;
+}
+
+Partials Band::terms(Nodes reductions, Columns columns) {
+  Partials partials;
+  for (const NodeId reduction : reductions) {
+    for (const Position& row : rows_) {
+      extend(partials, combineColumns(columns, [&](const Position& column) {
+               const Partials lanes = elementsOf(reduction, {row, column});
+               return rowLanes_ == 1 ? Partials{combine(lanes)} : lanes;
+             }));
+    }
+  }
+  return partials;
+}
+
+void Band::provide(Nodes reductions, std::span<const Partial> partials) {
+  const auto resultOf = [&](const Partial& partial) {
+    return writer_.builder().named(partial.result(), std::string(loop::nameOf(partial.reducer)));
+  };
+  for (const NodeId reduction : reductions) {
+    for (const Position& row : rows_) {
+      values_.provide(reduction, {row, {}}, mapped(partials.first(rowLanes_), resultOf));
+      partials = partials.subspan(rowLanes_);
+    }
+  }
+}
+
+void Band::scan(Nodes scans, Columns columns, int threadBits, Partials& carries) {
+  Partials totals;
+  for (const Position& column : columns) extend(totals, terms(scans, {{column}}));
+  const Partials before = scanAcrossThreads(writer_, threadBits, totals);
+  std::size_t next = 0;
+  const auto finish = [&](NodeId id, const Place& place) {
+    Partials lanes = elementsOf(id, place);
+    for (int lane = 0; lane < rowLanes_; ++lane, ++next) {
+      Partial& carry = carries[next % carries.size()];
+      lanes[lane] = combine(combine(carry, before[next]), lanes[lane]);
+      carry = combine(carry, totals[next]);
+    }
+    for (std::size_t lane = rowLanes_; lane < lanes.size(); ++lane)
+      lanes[lane] = combine(lanes[lane - 1], lanes[lane]);
+    values_.provide(id, place, mapped(lanes, &Partial::result));
+  };
+  for (const Position& column : columns) {
+    for (const NodeId id : scans) {
+      for (const Position& row : rows_) finish(id, {row, column});
+    }
+  }
+}
+
+void Band::store(std::span<const int> stores, Columns columns, Mask also) {
+  const std::vector<NodeId> roots = body_.rootsOf({.stores = {stores.begin(), stores.end()}});
+  for (const Position& row : rows_) {
+    for (const Position& column : columns) {
+      // A store may overwrite what another one reads.
+      for (const NodeId root : roots) values_.value(root, {row, column});
+      for (const int store : stores) values_.store(body_.stores[store], {row, column}, also);
+    }
+  }
+}
+
+Partials combineColumns(Columns columns, const std::function<Partials(const Position&)>& lanesAt) {
+  std::vector<Partials> byLane;
+  for (const Position& column : columns) {
+    const Partials lanes = lanesAt(column);
+    byLane.resize(lanes.size());
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane)
+      byLane[lane].push_back(lanes[lane].onlyWhere(column.isInside));
+  }
+  return mapped(byLane, [](const Partials& terms) { return combine(terms); });
+}
+
+}  // namespace gpucg::sched

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sched/emit/body_emitter.h"
+#include "sched/emit/partial.h"
+
+namespace gpucg::sched {
+
+using Nodes = std::span<const loop::NodeId>;
+using Columns = std::span<const Position>;
+
+/// The rows of a sweep that one thread works on, and its work at any columns of them.
+///
+/// Lists of partials go through the reductions, the rows and a row's lanes, in that order.
+class Band {
+ public:
+  Band(KernelWriter& writer, const tile::Body& body, std::vector<Position> rows);
+
+  const std::vector<Position>& rows() const { return rows_; }
+  /// How many rows of the nest each of `rows` stands for.
+  int rowLanes() const { return rowLanes_; }
+
+  /// Puts the pass's loads first, so that they are in flight together. Those that wait for a
+  /// reduction or for another load keep their place.
+  void startLoads(const tile::Pass& pass, Columns columns);
+  /// Computes what is the same in all columns.
+  void hoist(const tile::Pass& pass);
+
+  Partials identities(Nodes reductions) const;
+  /// What the thread's elements contribute.
+  Partials terms(Nodes reductions, Columns columns);
+  void provide(Nodes reductions, std::span<const Partial> partials);
+  /// Gives the scans their values, and moves `carries` past the columns of all the row's threads.
+  void scan(Nodes scans, Columns columns, int threadBits, Partials& carries);
+  void store(std::span<const int> stores, Columns columns, Mask also = {});
+
+ private:
+  const loop::Node& node(loop::NodeId id) const { return body_.nodes[id]; }
+  /// The operands of a reduction or a scan, for each lane of one vector.
+  Partials elementsOf(loop::NodeId id, const Place& place);
+
+  KernelWriter& writer_;
+  const tile::Body& body_;
+  BodyEmitter values_;
+  std::vector<Position> rows_;
+  int rowLanes_;
+};
+
+/// Combines, lane by lane, what `lanesAt` gives for each of the columns that is inside.
+Partials combineColumns(Columns columns, const std::function<Partials(const Position&)>& lanesAt);
+
+}  // namespace gpucg::sched
