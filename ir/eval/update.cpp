@@ -20,6 +20,9 @@ using Range = tbb::blocked_range<std::int64_t>;
 /// A point whose subscripts leave more choices than this may write anywhere.
 constexpr std::int64_t kMostChoices = 64;
 
+/// Finding an element's writes and its base takes about as long as this many steps.
+constexpr std::int64_t kStepsPerElement = 32;
+
 /// Finds where the points of an update write, on one thread.
 class Locator {
  public:
@@ -126,6 +129,7 @@ class ElementUpdate {
   bool moveTo(std::int64_t element) {
     const auto writes = std::ranges::equal_range(found_.writes, element, {}, &Write::element);
     writes_ = {writes.begin(), writes.end()};
+    interpreter_.charge(kStepsPerElement);
     const bool keepsBase = update_.combines || std::ranges::none_of(writes_, &Write::isSure);
     base_ = keepsBase ? interpreter_.lookUp(*update_.base, element) : std::nullopt;
     bool isComplete = base_.has_value() == keepsBase;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "ir/loop/loop.h"
 
@@ -10,6 +11,6 @@ namespace gpucg::loop {
 std::string toString(const Module& module);
 
 /// One nest, whose buffers and failures are those of `module`. It ends with a newline.
-std::string toString(const Module& module, const Nest& nest);
+std::string toString(const Module& module, const Nest& nest, std::string_view indent = "");
 
 }  // namespace gpucg::loop

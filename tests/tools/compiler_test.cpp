@@ -120,11 +120,11 @@ TEST(Pipeline, KernelsThatDifferOnlyInNamesShareTheirCode) {
   EXPECT_EQ(fingerprintOf(codeOf(0)), fingerprintOf(codeOf(1)));
   EXPECT_NE(fingerprintOf(codeOf(0)), fingerprintOf(codeOf(2)));
 
-  const KernelCode first = generateKernel(compilation, plan.launches[0].kernel);
-  const std::string own = generateKernel(compilation, plan.launches[1].kernel).ptx;
-  const std::string shared = generateKernel(compilation, plan.launches[1].kernel, &first).ptx;
-  EXPECT_THAT(shared, HasSubstr(".entry " + codeOf(1).name + "("));
-  EXPECT_EQ(without(without(shared, codeOf(0).name), codeOf(1).name), without(own, codeOf(1).name));
+  const auto namelessPtx = [&](int launch) {
+    return without(generateKernel(compilation, plan.launches[launch].kernel).ptx,
+                   codeOf(launch).name);
+  };
+  EXPECT_EQ(namelessPtx(0), namelessPtx(1));
   EXPECT_TRUE(runAndCheck(compilation, {}).passed());
 }
 

@@ -65,6 +65,8 @@ int Executable::originalOf(int kernel) {
 const KernelCode& Executable::generated(int kernel) {
   const int original = originalOf(kernel);
   const KernelCode* twin = original == kernel ? nullptr : &generated(original);
+  // Only the simulator's reports need a kernel's own names.
+  if (twin != nullptr && dynamic_cast<backends::Simulator*>(device_) == nullptr) return *twin;
   LazyKernel& lazy = kernels_[kernel];
   const std::scoped_lock lock(lazy.generating);
   if (!lazy.code) lazy.code = generateKernel(*compilation_, kernel, twin);

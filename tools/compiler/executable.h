@@ -29,7 +29,7 @@ struct Execution {
 };
 
 /// A compilation on a device; both must outlive it. A kernel is generated when it is first needed,
-/// and those that differ only in names go through LLVM once. Any number of threads may use it.
+/// and those that differ only in names share their machine code. Any number of threads may use it.
 class Executable {
  public:
   Executable(const Compilation& compilation, runtime::Device& device);

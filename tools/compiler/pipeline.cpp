@@ -13,18 +13,6 @@
 #include "tools/compiler/sizes.h"
 
 namespace gpucg::tools {
-namespace {
-
-/// Only the entry's name is seen from outside the module.
-std::string renamedPtx(const KernelCode& code, const std::string& name) {
-  const std::string entry = ".entry " + code.legalized.name + "(";
-  std::string ptx = code.ptx;
-  const std::size_t place = ptx.find(entry);
-  ensure(place != std::string::npos, "the PTX of {} has no such entry", code.legalized.name);
-  return ptx.replace(place, entry.size(), ".entry " + name + "(");
-}
-
-}  // namespace
 
 Source readSource(std::string_view text, const Options& options) {
   graph::Graph graph = graph::parse(text);  // It verifies what it reads.
@@ -52,8 +40,7 @@ KernelCode generateKernel(const Compilation& compilation, int kernel, const Kern
   thread::Kernel legalized = backends::legalize(scheduled);
   thread::verify(legalized, target);
 
-  std::string ptx =
-      twin != nullptr ? renamedPtx(*twin, legalized.name) : backends::emitPtx(legalized, target);
+  std::string ptx = twin != nullptr ? twin->ptx : backends::emitPtx(legalized, target);
   return {std::move(legalized), std::move(ptx)};
 }
 

@@ -43,7 +43,7 @@ Compilation compile(Source source, const Target& target, const SizeValues& sizes
                     const sched::Options& options = {});
 
 /// Any number of threads may generate kernels at once. A `twin`, the code of a kernel with the same
-/// fingerprint, saves the way through LLVM.
+/// fingerprint, saves the way through LLVM: the PTX is then the twin's, and has its name.
 KernelCode generateKernel(const Compilation& compilation, int kernel,
                           const KernelCode* twin = nullptr);
 
