@@ -10,6 +10,7 @@
 #include <fmt/ranges.h>
 
 #include "ir/eval/random_inputs.h"
+#include "ir/eval/shapes.h"
 #include "ir/program/printer.h"
 #include "tools/compiler/sizes.h"
 #include "tools/files/file.h"
@@ -237,6 +238,7 @@ std::vector<HostTensor> completeInputs(const tools::Source& source, Given given,
     const bool isGiven = given.tensors.contains(id);
     inputs.push_back(isGiven ? std::move(given.tensors[id])
                              : eval::randomInput(source.module, sizes, id, seed));
+    eval::checkFit(input, sizes, inputs[id]);  // A hint may have decided one of its sizes.
     const std::vector<std::int64_t> strides = tools::stridesOf(input, sizes);
     if (tools::isRowMajor(inputs[id].sizes, strides)) continue;
     HostTensor stored = asLaidOut(inputs[id], strides);
