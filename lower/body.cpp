@@ -110,16 +110,22 @@ Element Body::convert(Element value, Type type) {
   return made(nest_.cast(value.node, type), exact);
 }
 
-Element Body::convert(const Operand& value, Type type) {
+Element Body::elementOf(const Operand& value) {
   if (const auto* number = std::get_if<Number>(&value.value)) {
-    return convert(constant(number->type(), *number), type);
+    return constant(number->type(), *number);
   }
   if (const auto* real = std::get_if<HostReal>(&value.value)) {
-    return convert(bitcast(index(real->bits), Type::F64), type);
+    return bitcast(index(real->bits), Type::F64);
   }
-  if (const auto* truth = std::get_if<Truth>(&value.value)) return convert(test(*truth), type);
-  return convert(value.index() != nullptr ? index(*value.index()) : std::get<Element>(value.value),
-                 type);
+  if (const auto* truth = std::get_if<Truth>(&value.value)) return test(*truth);
+  return value.index() != nullptr ? index(*value.index()) : std::get<Element>(value.value);
+}
+
+Element Body::convert(const Operand& value, Type type) {
+  const Element element = elementOf(value);
+  // A kernel rounds a cast from `f64` at once, and a scalar must keep the precision of `f32`.
+  const bool staysWide = element.type() == Type::F64 && value.priority != Priority::Tensor;
+  return convert(staysWide ? convert(element, computeType(type)) : element, type);
 }
 
 Element Body::cast(Element value, Type type) {
@@ -164,6 +170,7 @@ Element Body::combined(NodeKind kind, Reducer reducer, const std::vector<Element
   const Element first = operands.front();
   const bool isPlace =
       kind == NodeKind::Sort || reducer == Reducer::ArgMax || reducer == Reducer::ArgMin;
+  if (reduced_.empty()) return isPlace ? index(0) : first;
   return made(nest_.add({.kind = kind,
                          .type = isPlace ? Type::I64 : first.type(),
                          .operands = mapped(operands, &Element::node),

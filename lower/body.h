@@ -80,6 +80,7 @@ class Body {
  private:
   Element constant(Type type, const Number& value);
   Element made(loop::NodeId id, bool exact);
+  Element elementOf(const Operand& value);
   Element orderable(Element key);
   std::vector<Element> reducerOperands(loop::Reducer reducer, Element value);
   Element combined(loop::NodeKind kind, loop::Reducer reducer,

@@ -45,20 +45,21 @@ Tensor Site::copy(const Value& source, const Shape& shape, Type type) const {
 
 Tensor Site::along(const Shape& shape, int dim, const Pointwise& element,
                    std::string_view role) const {
+  if (shape.empty()) return define(shape, element, role);
   Shape kept = shape;
-  if (!shape.empty()) kept.erase(kept.begin() + dim);
+  kept.erase(kept.begin() + dim);
   const std::vector<loop::Axis> outer = module_.makeAxes('i', kept);
-  const std::vector<loop::Axis> inner = module_.makeAxes('r', {shape.empty() ? 1 : shape[dim]});
+  const std::vector<loop::Axis> inner = module_.makeAxes('r', {shape[dim]});
   Subscripts at = variablesOf(outer);
   at.insert(at.begin() + dim, inner.front().variable());
 
   Body body(module_, outer, inner);
   body.noteOperator(name_);
-  const Element value = element(body, shape.empty() ? Subscripts() : at);
+  const Element value = element(body, at);
   const bool isExact = body.isExact(value);
   Tensor result = module_.addNest(std::move(body).takeNest(value, location_, at), role);
   result.isExact = isExact;
-  return shape.empty() ? onlyElementOf(result) : result;
+  return result;
 }
 
 Tensor Site::scan(loop::Reducer reducer, const Shape& shape, int dim, const Pointwise& element,

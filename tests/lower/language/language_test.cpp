@@ -245,6 +245,11 @@ TEST(Language, ProgramsMeanWhatTheySay) {
        [](In a) {
          return results({a.n != 0 ? a.times(1, 12 / a.n) : a.times(0, a.s < 0 ? -10 : 3)});
        }},
+      // The scalar is beyond the range of `f16`, and the product within it.
+      {"y", "y = i64(f16(x / 1024) * (s * 2 ** 17))",
+       [](In a) { return results({a.times(a.s < 0 ? -320 : 96)}); }},
+      {"y, z, w", "a = sum(x)\ny = cumsum(a, 0)\nz, w = sort(a)",
+       [](In a) { return results({{a.sum()}, {a.sum()}, {0}}); }},
       {"y", "y = tensor([[1, n, 1], [N, N, true]])",
        [](In a) { return results({{1, a.n, 1, a.size(), a.size(), 1}}); }},
       {"y", "y = zeros([n], dtype=i64)",
