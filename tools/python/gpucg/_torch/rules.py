@@ -6,13 +6,14 @@ name, or its name and overload.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import sympy
 import torch
 
-from gpucg._torch import attention, private, sizes
+from gpucg._torch import attention, private, sizes, whole
 from gpucg._torch.call import Call, Rule, Spelled
 from gpucg._torch.spelling import refuse
 
@@ -84,6 +85,26 @@ def _resize(call: Call) -> str:
     return f"reshape({line}, {call['out_sizes']})"
 
 
+def _embedding_bag(call: Call) -> Spelled:
+    """The language has CUDA's shapes for what the backward reads, and the CPU's differ."""
+    results = whole.spell(call)
+    assert isinstance(results, list)
+    bag_sizes, maxima = call.result[2:]
+    if results[2] and bag_sizes.is_cpu:
+        results[2] = f"narrow({results[2]}, 0, 0, {call.writer.text(bag_sizes.shape[0])})"
+    if maxima.dim() == 1:
+        results[3] = (
+            f"zeros({call.writer.text(maxima.shape)}, dtype={call.writer.text(maxima.dtype)})"
+        )
+    return results
+
+
+def _batch_norm(call: Call) -> Spelled:
+    if call.arguments["training"] and call.arguments["running_mean"] is not None:
+        raise refuse("an update of running statistics that the schema does not declare")
+    return whole.spell(call)
+
+
 def _broadcast_in_dim(call: Call) -> str:
     source = dict(
         zip(call.arguments["broadcast_dimensions"], call.arguments["a"].shape, strict=True)
@@ -133,8 +154,10 @@ _ROWS: dict[str, str | Rule] = {
     "randint.low randint_like.low_dtype": (
         "randint({low}, {high}, {out_sizes}, dtype={out_type}, seed={seed})"
     ),
-    # Other names for parameters.
+    # Other names, parameters or results.
     "embedding": "embedding({indices}, {weight})",
+    "_embedding_bag _embedding_bag_forward_only": _embedding_bag,
+    "native_batch_norm": _batch_norm,
     "take": "index(flatten({self}), [{index}])",
     "_local_scalar_dense": "item({self})",
     # Assertions.
@@ -168,6 +191,18 @@ _ROWS: dict[str, str | Rule] = {
     ),
 }
 
+# What the `_foreach` operators, of which optimizers are made, do to each tensor.
+_SAME_FOR_EACH = "abs add clamp_max clamp_min div exp lerp log mul neg pow reciprocal sqrt sub"
+_EACH: dict[str, Callable[..., torch.Tensor]] = {
+    **{name: getattr(torch, name) for name in _SAME_FOR_EACH.split()},
+    "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=_number(value)),
+    "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=_number(value)),
+    "copy": torch.ops.aten.copy,
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "norm": torch.linalg.vector_norm,
+}
+
 ROWS: dict[str, str | Rule] = {key: row for keys, row in _ROWS.items() for key in keys.split()}
 ROWS |= attention.RULES
 
@@ -180,10 +215,24 @@ def rule_for(op: Any) -> Rule | None:
     return row.format_map if isinstance(row, str) else row
 
 
+def _number(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        raise refuse("a tensor of factors")
+    return value
+
+
+def _for_each(name: str, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+    count = len(next(arg for arg in args if isinstance(arg, list)))
+    rows = zip(*(arg if isinstance(arg, list) else [arg] * count for arg in args), strict=True)
+    return [_EACH[name](*row, **kwargs) for row in rows]
+
+
 def decomposition_for(op: Any) -> Callable[..., Any] | None:
     name = private.name_of(op)
     if name.startswith("prims.") and set(private.defaults_of(op)) <= {"self", "other"}:
         # The elementwise primitives are ATen's operators, less broadcasting and promotion.
         function: Callable[..., Any] | None = getattr(torch, name.removeprefix("prims."), None)
         return function
+    if name.startswith("_foreach_") and name.removeprefix("_foreach_") in _EACH:
+        return functools.partial(_for_each, name.removeprefix("_foreach_"))
     return private.decomposition_of(op)

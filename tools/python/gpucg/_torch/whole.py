@@ -54,7 +54,7 @@ def is_random(op: Any) -> bool:
 def rule_for(call: Call) -> Rule | None:
     defaults = private.defaults_of(call.op)
     given = [key for key, value in call.arguments.items() if not _is_same(value, defaults[key])]
-    return _spell if fits(call.op, given) else None
+    return spell if fits(call.op, given) else None
 
 
 def _parameter(key: str) -> str:
@@ -67,7 +67,7 @@ def _is_same(value: Any, default: Any) -> bool:
     return bool((list(value) if isinstance(value, tuple) else value) == default)
 
 
-def _spell(call: Call) -> Spelled:
+def spell(call: Call) -> Spelled:
     name = name_in_language(call.op)
     assert name is not None
     parameters, is_elementwise = _signatures()[name]
@@ -104,6 +104,8 @@ def _argument_texts(
         if parameter in parameters and (value is not None or parameters[parameter] is None):
             is_cast = widens and isinstance(value, torch.Tensor)
             texts[parameter] = call.cast(key) if is_cast else call[key]
+            if key == "index" and call.writer.is_empty(value):  # It may have any type then.
+                texts[parameter] = f"i64({call[key]})"
     if "dtype" in parameters and not tensors:
         texts["dtype"] = call["out_type"]
     if is_random(call.op):
