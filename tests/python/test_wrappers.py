@@ -167,3 +167,10 @@ def test_the_recordings_are_bounded(replayer, monkeypatch, caplog):
         assert function([torch.zeros(n)])[0].tolist() == [1] * n
     assert len(function.recordings) == 2
     assert "too many sets" in caplog.text
+
+
+def test_a_result_that_a_copy_would_change_is_not_replayed(replayer):
+    function = replayer(lambda a: [(a[0] * 1j).conj()])
+    for _ in range(3):
+        assert function([torch.ones(1)])[0].tolist() == [-1j]
+    assert not function.recordings

@@ -66,6 +66,8 @@ class _Rehearsal(TorchDispatchMode):  # type: ignore[no-untyped-call]
                     results = function(arguments)
             finally:
                 torch.cuda.set_sync_debug_mode(mode)
+        if not all(_is_plain(each) for each in results if isinstance(each, Tensor)):
+            self.obstacle = "a result is more than its bytes"
         for each in caught:
             if "synchronizing CUDA operation" in str(each.message):
                 self.obstacle = "an eager operator waits for the GPU"
@@ -76,6 +78,10 @@ class _Rehearsal(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def _on_gpu(tensor: Tensor) -> bool:
     return tensor.is_cuda
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not (tensor.is_conj() or tensor.is_neg())
 
 
 def _storage(tensor: Tensor) -> int:

@@ -78,7 +78,9 @@ Py_hash_t hash(PyObject* self) {
 }
 
 PyObject* compare(PyObject* self, PyObject* other, int how) {
-  if (Py_TYPE(other) != Py_TYPE(self) || (how != Py_EQ && how != Py_NE)) Py_RETURN_NOTIMPLEMENTED;
+  if (Py_TYPE(other) != Py_TYPE(self) || (how != Py_EQ && how != Py_NE)) {
+    return Py_NewRef(Py_NotImplemented);
+  }
   return fromBool((Self::of(self) == Self::of(other)) == (how == Py_EQ)).release();
 }
 
