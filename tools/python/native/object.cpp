@@ -40,7 +40,8 @@ Object fromInteger(std::int64_t value) { return Object::own(PyLong_FromLongLong(
 Object fromBool(bool value) { return Object::share(value ? Py_True : Py_False); }
 
 Object fromText(std::string_view text) {
-  return Object::own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return Object::own(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 Object tupleOf(std::span<const std::int64_t> values) {

@@ -93,9 +93,9 @@ PyObject* read(PyObject* self, void* option) {
 std::vector<PyGetSetDef> properties() {
   std::vector<PyGetSetDef> table;
   for (const tools::Option& option : tools::allOptions()) {
-    // NOLINTNEXTLINE(*-const-cast, *-stringview-data-usage)
-    table.push_back({option.name.data(), read, nullptr, option.help.data(),
-                     const_cast<tools::Option*>(&option)});
+    void* closure = const_cast<tools::Option*>(&option);  // NOLINT(*-const-cast)
+    // NOLINTNEXTLINE(*-stringview-data-usage)
+    table.push_back({option.name.data(), read, nullptr, option.help.data(), closure});
   }
   table.push_back({});
   return table;

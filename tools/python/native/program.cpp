@@ -184,7 +184,7 @@ void Program::launch(int kernel, std::array<std::int64_t, 3> grid, std::vector<O
 
   if (gpu_ != nullptr) {
     framework_.onDevice([&] {
-      const runtime::Stream stream = framework_.currentStream();
+      runtime::Stream stream = framework_.currentStream();
       arguments.moveHostScalars(*gpu_, stream);
       executor().launch(kernel, grid, slotsOf(arguments.inputs().tensors, scalars), stream);
       return Object();
