@@ -101,7 +101,11 @@ class Flattener {
   }
 
   bool stepsByLane(const Index& index, int step) const {
-    return contains(index, lane_) && !contains(index - step * Index(lane_), lane_);
+    const Index rest = index - step * Index(lane_);
+    if (!contains(index, lane_) || contains(rest, lane_)) return false;
+    // A loaded value may differ from lane to lane too.
+    return !contains(rest, AtomKind::Loaded) ||
+           body_.dependence().of(rest) < loop::axisBit(body_.dimensions.size());
   }
 
   Index withOneSignForAllLanes(const Index& value) {
