@@ -158,7 +158,8 @@ Tensor integers(const Call& call, const Index& low, const Index& high, const Sha
                 Type type) {
   // The difference of two constants may not fit an index.
   const bool isWide = low.asConstant().value_or(0) < 0 && high.asConstant() > 0;
-  call.require(isWide ? less(0, 1) : less(low, high), "the range from {} to {} is empty", toString(low), toString(high));
+  call.require(isWide ? less(0, 1) : less(low, high), "the range from {} to {} is empty",
+               toString(low), toString(high));
   return call.define(shape, [&](Body& body, const Subscripts& at) {
     const Element bits = bitsAt(body, seedOf(call), flatten(at, shape));
     // The width may wrap, and is then so large that a remainder is not needed twice.

@@ -1,13 +1,11 @@
-"""Holds the special functions to mpmath, which is more exact than PyTorch, and their poles to PyTorch."""
+"""Holds the special functions to mpmath, and their poles to PyTorch."""
 
 import math
 
 import mpmath
 import pytest
 import torch
-from test_operators import TYPES, compare, lines, results_of  # noqa: F401
-
-# ruff: noqa: F811
+from test_operators import TYPES, lines, results_of
 
 mpmath.mp.dps = 40
 # The error may be this share of the value, plus the absolute amount beside each function.
@@ -54,7 +52,9 @@ def test_poles_and_other_types(compare):
     x = torch.tensor([0, -0.0, 1, 2, -1, -3, math.inf, -math.inf, math.nan])
     inputs = {"x": x, "n": torch.arange(1, 5), "h": torch.tensor([0.25, 0.75]).bfloat16()}
     inputs["d"] = torch.tensor([5e-324, -1e-310, 1.7e308, 0.75], dtype=torch.float64)
-    inputs["f"] = torch.tensor([7540113804746346429, 4660046610375530309, 4217293152016490, 1746860020068409])
+    # Neighbours among the Fibonacci and the Pell numbers take Euclid the longest.
+    fibonacci = [7540113804746346429, 4660046610375530309]
+    inputs["f"] = torch.tensor([*fibonacci, 4866752642924153522, 2015874949414289041])
     cases = """
         lgamma(x); digamma(x); polygamma(2, x[:6]); erfinv(x); i0(x); special_i1e(x); lgamma(n)
         igamma(x[:, none], x); igammac(x[:, none], x); polygamma(1, n); i0(n > 1); erfinv(h)

@@ -1,0 +1,3 @@
+from test_operators import compare
+
+__all__ = ["compare"]
