@@ -224,6 +224,8 @@ TEST(Lower, SurvivesRandomCalls) {
                                               "\"reflect\"",
                                               "9223372036854775807",
                                               "-9223372036854775808",
+                                              "N > 2",
+                                              "item(n[0])",
                                               "sqrt(N)"};
   std::mt19937 random(1);
   int valid = 0;
