@@ -45,6 +45,8 @@ DTYPES = {
 }
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 VERDICTS = ("untraceable", "right", "unsupported", "wrong", "crashed")  # From best to worst.
+# Which of equal elements these pick is unspecified.
+PICKERS = ("kthvalue", "median", "mode", "nanmedian", "topk")
 SECONDS_PER_OPERATOR = 900
 
 
@@ -63,6 +65,8 @@ def samples_of(op, dtype, options):
         steps = max(options.samples - 1, 1)
         samples = [samples[i * (len(samples) - 1) // steps] for i in range(options.samples)]
     for sample in samples:
+        if op.name in ("sort", "argsort") and not sample.args:
+            sample.kwargs["stable"] = True
         # These read the storage, which a non-contiguous copy changes.
         keeps_layout = "as_strided" in op.name
         try:
@@ -166,6 +170,7 @@ class Trial:
     def __init__(self, op, sample, options):
         self.function, self.tensors = as_function(op, sample)
         self.options = options
+        self.has_ties = op.name in PICKERS and sample.input.unique().numel() < sample.input.numel()
         self.is_traced = False
         self.is_dynamic = options.dynamic
         self.has_values = "empty" not in op.name and not op.name.startswith("resize")
@@ -218,6 +223,8 @@ class Trial:
         def precise(group, i):
             return self.in_f64 and self.in_f64[group][i]
 
+        if self.has_ties:
+            got, want = ([results[:1], inputs, []] for results, inputs, _ in (got, want))
         return difference(got, want, precise, self.has_values)
 
     def run(self):
@@ -293,7 +300,9 @@ def serve(options):
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     for line in sys.stdin:
-        signal.alarm(SECONDS_PER_OPERATOR)
+        signal.alarm(# Which of equal elements these pick is unspecified.
+PICKERS = ("kthvalue", "median", "mode", "nanmedian", "topk")
+SECONDS_PER_OPERATOR)
         print(json.dumps(judge(*line.split(), options)), file=answers)
         signal.alarm(0)
 

@@ -30,6 +30,11 @@ def increment(x: torch.Tensor) -> None:
     x += 1
 
 
+@torch.library.custom_op("tests::increment_all", mutates_args=["xs"])
+def increment_all(xs: list[torch.Tensor]) -> None:
+    torch._foreach_add_(xs, 1)
+
+
 def chain(x):
     return twice(twice(twice(x.sin()).cos()) + 1).sum(0)
 
@@ -62,6 +67,17 @@ def test_a_custom_operator_that_mutates():
         return z + y
 
     check(function, (noise(4), noise(4)), fallback=True)
+
+
+def test_operators_with_lists_and_effects(capfd):
+    def function(x):
+        parts = [x + 1, x * 2]
+        increment_all(parts)
+        torch.ops.aten._print("between")
+        return parts[0] * parts[1]
+
+    assert len(check(function, (noise(4),), fallback=True).spy.texts) == 2
+    assert capfd.readouterr().out.count("between") == 2
 
 
 def test_unsupported_types_fall_back():

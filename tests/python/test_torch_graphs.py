@@ -210,3 +210,20 @@ def test_deterministic_mode_reaches_the_compiler(monkeypatch):
     finally:
         torch.use_deterministic_algorithms(False)
     assert [options.deterministic for options in seen] == [False, True]
+
+
+def test_as_strided_of_an_updated_input_checks_its_offset():
+    def function(x):
+        x.as_strided((3,), (2,), 1).add_(1)
+
+    compiled, ours, theirs = Spy().compile(function), noise(12), noise(12)
+    compiled(ours[:8])
+    function(theirs[:8])
+    assert torch.equal(ours, theirs)
+    with pytest.raises(gpucg.BadInput, match="storage offset"):
+        compiled(ours[1:9])
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        check(lambda x: (F.smooth_l1_loss(x, x.flip(0)), x.mul_(2).norm(dim=0)), (noise(3, 4),))

@@ -89,12 +89,12 @@ class Host:
             return self._number(value)
         if is_update(node):
             return self._value(operand(node))
-        if self._placement.places[node] is Place.COMPILED:
-            # It has no value of its own, but AOTAutograd saves a tensor for it.
+        if self._placement.lacks_value(node):  # AOTAutograd saves a tensor for it all the same.
             keywords = {"dtype": value.dtype, "device": value.device}
             shape = [self._number(size) for size in value.shape]
             self._nodes[node] = self._graph.call_function(torch.empty, (shape,), keywords)
             return self._nodes[node]
+        assert self._placement.places[node] in (Place.INPUT, Place.ANYWHERE)
         return self._copy(node)
 
     def _copy(self, node: fx.Node) -> fx.Node:
@@ -121,8 +121,9 @@ class Host:
 
     def _argument(self, node: fx.Node, trusts_offset: bool) -> Any:
         argument, value = self._value(node), self._placement.values[node]
-        if trusts_offset and not isinstance(value.storage_offset(), torch.SymInt):
-            return self._graph.call_function(at_offset, (argument, value.storage_offset()))
+        if trusts_offset:
+            offset = self._number(value.storage_offset())
+            return self._graph.call_function(at_offset, (argument, offset))
         if node.name in self._from_eager and isinstance(value, torch.Tensor) and value.dim() > 0:
             strides = [self._number(stride) for stride in value.stride()]
             return self._graph.call_function(with_strides, (argument, strides))

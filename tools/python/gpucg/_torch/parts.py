@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import sympy
+import torch
 from torch import fx
 
 from gpucg._torch import private, sizes
-from gpucg._torch.nodes import is_alias, is_item, is_update, operand
+from gpucg._torch.nodes import is_alias, is_update, operand
 from gpucg._torch.placement import Place, Placement
 
 # Views that show each element of their operand once.
@@ -121,16 +122,16 @@ def _wanted_by_host(
         base = placement.base_of(node)
         if placement.places[base] is Place.ANYWHERE:
             wanted += [source for source in base.all_input_nodes if source not in wanted]
-        elif placement.places[base] is Place.COMPILED and _has_own_value(base, placement):
+        elif is_update(base) or placement.lacks_value(base):
+            continue
+        elif placement.places[base] is Place.COMPILED and _is_tensor(base, placement):
             views.setdefault(base, set()).add(node)
     for base, used in views.items():
         yield base if len(used) > 1 or base in shared else _last_whole_view(used.pop(), base)
 
 
-def _has_own_value(node: fx.Node, placement: Placement) -> bool:
-    """An update's value is its input. Attention has results that only PyTorch's kernels read."""
-    source = operand(node) if is_item(node) else node
-    return placement.names[node] in placement.statements[source].defined and not is_update(node)
+def _is_tensor(node: fx.Node, placement: Placement) -> bool:
+    return isinstance(placement.values[node], torch.Tensor)
 
 
 def _last_whole_view(view: fx.Node, base: fx.Node) -> fx.Node:
@@ -162,6 +163,6 @@ def _fetched_for_others(part: Part, graph: fx.Graph, placement: Placement) -> li
             used |= placement.statements[node].symbols
         for source in node.all_input_nodes:
             used |= sizes.symbols_of(placement.values[source])
-            if placement.places[source] is Place.ANYWHERE:
+            if placement.places[source] is Place.ANYWHERE and source not in pending:
                 pending.append(source)
     return sizes.by_name(fetched & used)

@@ -66,6 +66,13 @@ class Placement:
             node = operand(node)
         return node
 
+    def lacks_value(self, node: fx.Node) -> bool:
+        """Whether it is a result of attention that only PyTorch's own kernels would read."""
+        if self.places[node] is not Place.COMPILED or not is_item(node):
+            return False
+        is_attention = private.name_of(seeds.operator_of(operand(node))) in attention.FORWARDS
+        return is_attention and self.names[node] not in self.statements[operand(node)].defined
+
     def is_host_scalar(self, value: Any) -> bool:
         return self._is_elsewhere(value) and value.is_cpu and value.dim() == 0
 
@@ -84,8 +91,10 @@ class Placement:
                 self.fallbacks[node] = error.reason
         self.places[node] = place
         value = self.values[node]
-        if place in (Place.INPUT, Place.EAGER) and not isinstance(value, list):
+        if place in (Place.INPUT, Place.EAGER):
             bound |= sizes.symbols_of(value)
+            if isinstance(value, torch.Tensor) and sizes.is_strided(value):
+                bound |= sizes.symbols_of(value.storage_offset())
 
     def _place_without_statements(self, node: fx.Node) -> Place | None:
         if node.op == "placeholder" or (node.op == "get_attr" and not self._is_literal(node)):

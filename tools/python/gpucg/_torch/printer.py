@@ -57,13 +57,10 @@ class Printer:
         """Finds a node's fake value, and names its tensors."""
         if is_item(node) and self.values[operand(node)] is not None:
             self.values[node] = self.values[operand(node)][node.args[1]]
-            return
-        value = self._constant(node) if node.op == "get_attr" else node.meta.get("val")
-        if not isinstance(value, (list, tuple)):
-            self.values[node] = self._named(value, node)
-            return
-        items = {user.args[1]: user for user in node.users if is_item(user)}
-        self.values[node] = [self._named(part, items.get(i)) for i, part in enumerate(value)]
+        elif node.op == "get_attr":
+            self.values[node] = self._named(self._constant(node), node)
+        else:
+            self.values[node] = self._named(node.meta.get("val"), node)
 
     def write(self, node: fx.Node) -> Statements:
         """Raises `Unsupported` if the language cannot say it."""
@@ -129,6 +126,9 @@ class Printer:
         return statements
 
     def _named(self, value: Any, node: fx.Node | None) -> Any:
+        if isinstance(value, (list, tuple)):
+            items = {user.args[1]: user for user in filter(is_item, node.users if node else ())}
+            return [self._named(part, items.get(i)) for i, part in enumerate(value)]
         if not isinstance(value, torch.Tensor):
             return value
         fake_mode = self.writer.context.fake_mode

@@ -318,7 +318,7 @@ class Writer:
     def _observe(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], got: Any) -> None:
         if private.is_mutating(op):
             self._overwrite(op, args, kwargs)
-        elif private.name_of(op) == "_local_scalar_dense" or any(
+        elif private.name_of(op) in ("_local_scalar_dense", "item") or any(
             isinstance(value, torch.Tensor) and not self.knows(value)
             for value in private.leaves_of(got)
         ):
