@@ -68,7 +68,7 @@ class Attention {
     checkMask();
     const auto* rate = call["dropout_p"].as<Operand>();
     const double known = rate != nullptr ? rate->constant().value_or(0) : 0;
-    if (!(known >= 0 && known <= 1)) call.reject("dropout_p", "from 0 to 1");
+    if (std::isnan(known) || known < 0 || known > 1) call.reject("dropout_p", "from 0 to 1");
   }
 
   /// The result, and the logarithm of each row's sum of powers.

@@ -159,7 +159,9 @@ Index scaledSize(const Call& call, const Index& size, const Value& factor) {
   constexpr std::int64_t kDenominator = 1 << 10;
   const auto* operand = factor.as<Operand>();
   const double value = operand != nullptr ? operand->constant().value_or(0) : 0;
-  if (!(value > 0 && value < kLargest)) call.reject("scale_factor", "of positive constants");
+  if (std::isnan(value) || value <= 0 || value >= kLargest) {
+    call.reject("scale_factor", "of positive constants");
+  }
   if (const double parts = value * kDenominator; parts == std::floor(parts)) {
     return floorDiv(size * static_cast<std::int64_t>(parts), kDenominator);
   }
