@@ -300,9 +300,7 @@ def serve(options):
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     for line in sys.stdin:
-        signal.alarm(# Which of equal elements these pick is unspecified.
-PICKERS = ("kthvalue", "median", "mode", "nanmedian", "topk")
-SECONDS_PER_OPERATOR)
+        signal.alarm(SECONDS_PER_OPERATOR)
         print(json.dumps(judge(*line.split(), options)), file=answers)
         signal.alarm(0)
 
