@@ -53,7 +53,7 @@ class Control : public testing::Test {
 TEST_F(Control, RepeatsWhileTheFetchedValueSaysSo) {
   recorder.fetched = {5, 1, -1};
   const std::vector<Tensor> outputs = run();
-  const std::int64_t root = std::bit_cast<std::int64_t>(2.5);
+  const auto root = std::bit_cast<std::int64_t>(2.5);
   EXPECT_THAT(recorder.log,
               ElementsAre("output 2 16", concat("begin [1, 1, 1] 128 0 [160, 2048, ", root, "]"),
                           "temporary 3 4", "test [1, 1, 1] 128 0 [2048, 3072]", "fetch 3072",
@@ -78,6 +78,7 @@ TEST_F(Control, AnInnerLoopCountsFromZeroInEachRound) {
       flatten({.kernels = {{.code = {.name = "k", .threads = 32}}}, .steps = {outer}});
   const Plan rounds = plan(flat, {});
   std::vector<std::int64_t> seen;
+  seen.reserve(rounds.launches.size());
   for (const LaunchInfo& launch : rounds.launches) seen.push_back(launch.bytes);
   EXPECT_THAT(seen, ElementsAre(0, 10, 11, 20, 21, 22));
   EXPECT_FALSE(rounds.isPartial);
