@@ -1,6 +1,5 @@
 #include "ir/eval/unroll.h"
 
-#include <array>
 #include <map>
 #include <numeric>
 #include <string>
@@ -37,13 +36,12 @@ Nest copyOf(const Buffer& buffer, BufferId to, BufferId from) {
 
 class Unroller {
  public:
-  Unroller(const loop::Module& module, const SizeValues& sizes, const UnrollOptions& options,
-           Unrolled& out)
+  Unroller(const loop::Module& module, const UnrollOptions& options, Unrolled& out)
       : module_(module),
         options_(options),
         out_(out),
         evaluator_(out.module, out.sizes, options.given, options.doubt, options.mostWork),
-        host_(sizes),
+        host_(out.sizes),
         instances_(module.buffers.size()) {
     std::iota(instances_.begin(), instances_.end(), 0);
   }
@@ -166,7 +164,7 @@ Unrolled unroll(const loop::Module& module, const SizeValues& sizes, const Unrol
   Unrolled out = {
       .module = {.name = module.name, .buffers = module.buffers, .failures = module.failures},
       .sizes = sizes};
-  Unroller(module, sizes, options, out).run(module);
+  Unroller(module, options, out).run(module);
   return out;
 }
 
