@@ -15,13 +15,8 @@ using loop::Reducer;
 /// The p-norm of differences.
 class Metric {
  public:
-  explicit Metric(const Call& call) : call_(call) {
-    call.scalarType("p");
-    const auto* operand = call["p"].as<Operand>();
-    const auto p = operand != nullptr ? operand->constant() : std::nullopt;
-    if (!p) unsupported(call["p"].location, "a 'p' that is not a constant is unsupported");
-    if (*p < 0 || std::isnan(*p)) call.reject("p", "at least 0");
-    p_ = *p;
+  explicit Metric(const Call& call) : call_(call), p_(constantOf(call, "p")) {
+    if (p_ < 0 || std::isnan(p_)) call.reject("p", "at least 0");
   }
 
   Tensor distances(const Shape& shape, const Index& width, Type type,
@@ -57,7 +52,7 @@ class Metric {
   }
 
   const Call& call_;
-  double p_ = 2;
+  double p_;
 };
 
 /// The rows of `x1` against those of `x2`.

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "lower/arithmetic.h"
 #include "lower/bounds.h"
 #include "lower/operators/scattering.h"
@@ -90,6 +92,34 @@ BagMode modeOf(const Call& call) {
 const Tensor& matrix(const Call& call, std::string_view parameter) {
   if (call.floatTensor(parameter).rank() != 2) call.reject(parameter, "a matrix");
   return call.tensor(parameter);
+}
+
+/// The table, with each row that is looked up scaled down to a norm of at most `max_norm`.
+Value renormalized(const Call& call) {
+  const Tensor& table = matrix(call, "input");
+  const Lookups lookups(call, table.sizes[0]);
+  const Type type = computeType(table.type);
+  const double order = constantOf(call, "norm_type");
+  if (order == 0 || !std::isfinite(order)) {
+    unsupported(call.location(), "a norm of order {} is unsupported", order);
+  }
+  const auto power = [&](Element x, bool isRoot) {
+    if (order == 2) return isRoot ? apply(Scalar::Sqrt, x) : x * x;
+    return apply(Scalar::Pow, magnitude(x), isRoot ? 1 / order : order);
+  };
+  const auto term = [&](Body& body, const Subscripts& i, const Subscripts& j) {
+    return power(lookups.load(body, table, {i[0], j[0]}), false);
+  };
+  const Tensor sums = call.reduce(Reducer::Sum, {lookups.count()}, {table.sizes[1]}, term, "sum");
+  return call.update(
+      table, {lookups.count(), table.sizes[1]}, [&](Body& body, const Subscripts& at) {
+        const Place row = lookups.rowOf(body, at[0]);
+        const Element norm = power(body.load(sums, {at[0]}), true);
+        const Element limit = call.scalar(body, "max_norm", type);
+        return Write{.at = {row.subscript, at[1]},
+                     .value = lookups.load(body, table, at) * (limit / (norm + 1e-7)),
+                     .guard = row.isValid & (norm > limit)};
+      });
 }
 
 /// The runs into which `offsets` divides the lookups.
@@ -299,6 +329,7 @@ std::vector<Operator> embeddings() {
       {"embedding_dense_backward(grad_output, indices, num_weights, padding_idx=-1, "
        "scale_grad_by_freq=false)",
        embeddingBackward},
+      {"embedding_renorm(input, indices, max_norm, norm_type)", renormalized},
       {"embedding_bag(weight, indices, offsets, scale_grad_by_freq=false, mode=0, sparse=false, "
        "per_sample_weights=none, include_last_offset=false, padding_idx=-1)",
        embeddingBag},

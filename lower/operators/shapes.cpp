@@ -104,6 +104,17 @@ Element argumentAt(const Call& call, Body& body, std::string_view parameter, con
   return convert(body.broadcast(*tensor, at), type);
 }
 
+double constantOf(const Call& call, std::string_view parameter) {
+  call.scalarType(parameter);
+  const auto* operand = call[parameter].as<Operand>();
+  const auto constant = operand != nullptr ? operand->constant() : std::nullopt;
+  if (!constant) {
+    unsupported(call[parameter].location, "{}: a '{}' that is not a constant is unsupported",
+                call.name(), parameter);
+  }
+  return *constant;
+}
+
 Failure outOfBounds(const Site& site, const Index& size) {
   return site.failure("an index is out of bounds for a size of {}", toString(size));
 }

@@ -40,6 +40,8 @@ const Tensor& indexTensor(const Call& call, std::string_view parameter);
 /// The argument, a number or a tensor that is broadcast to `at`.
 Element argumentAt(const Call& call, Body& body, std::string_view parameter, const Subscripts& at,
                    Type type);
+/// An argument that decides what is computed, and so is unsupported unless it is a constant.
+double constantOf(const Call& call, std::string_view parameter);
 Failure outOfBounds(const Site& site, const Index& size);
 
 /// An integer as a subscript. Whoever uses it must keep it in bounds.

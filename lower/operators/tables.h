@@ -19,12 +19,11 @@ std::vector<Elementwise> basicFunctions();
 std::vector<Elementwise> mathFunctions();
 std::vector<Elementwise> activations();
 std::vector<Elementwise> conversions();
-
-std::vector<Operator> controls();
-std::vector<Operator> hostValues();
 std::vector<Elementwise> specialFunctions();
 std::vector<Elementwise> bitFunctions();
 
+std::vector<Operator> controls();
+std::vector<Operator> hostValues();
 std::vector<Operator> integrals();
 std::vector<Operator> bits();
 std::vector<Operator> parts();

@@ -45,6 +45,7 @@ SCATTERS = """
     index_put(w, [p > 0], w[1:]); masked_scatter(x, y[0] > 0, y); masked_scatter(s, s == s, y)
     masked_scatter_backward(x, y > 0, [A * 2, B, C])
     embedding_dense_backward(w[:2, :4, none] * 0.5, i, B, -1, false)
+    embedding_renorm(f32(w), i, 3.0, 2.0); embedding_renorm(f32(w), i[1], 9.0, 1.0)
     embedding_dense_backward(f32(y[:2, :4]), i, 4, 1, true)
 """
 PRODUCTS = """
@@ -120,6 +121,11 @@ def test_tables(compare, table, kind):
 def test_deterministic_scatters(compare):
     last_wins = ["scatter(x, 1, j, y)", "index_copy(x, 1, i[0], y[:, :4])"]
     compare(lines(SCATTERS) + SKIPPING + last_wins, inputs_of("f32"), SIZES, DETERMINISTIC)
+
+
+def test_colliding_writes_read_the_old_value(compare):
+    inputs = {"w": sample("f32", 2, 8) + 3, "i": torch.arange(3000) % 2}
+    compare(["embedding_renorm(softmax(w, 0), i, 0.5, 2.0)"], inputs)
 
 
 def test_neighbours_have_their_own_indices(compare):
