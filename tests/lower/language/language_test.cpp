@@ -227,13 +227,22 @@ Outcome squaredSums(In in) {
 
 Values rest(const Values& x) { return x.empty() ? x : Values(x.begin() + 1, x.end()); }
 
-TEST(Language, ProgramsMeanWhatTheySay) {
-  struct Case {
-    std::string results;
-    std::string body;
-    std::function<Outcome(In)> meaning;
-  };
-  const std::vector<Case> cases = {
+struct Example {
+  std::string results;
+  std::string body;
+  std::function<Outcome(In)> meaning;
+};
+
+void expectMeanings(const std::vector<Example>& examples) {
+  for (const Example& each : examples) {
+    SCOPED_TRACE(each.body);
+    Program program(lowered(each.results, each.body));
+    forEachArguments([&](In in) { EXPECT_EQ(program.run(in), each.meaning(in)); });
+  }
+}
+
+TEST(Language, ScalarsResultsAndUpdatesMeanWhatTheySay) {
+  expectMeanings({
       {"x, y, y, n", "y = -x",
        [](In a) { return results({a.x, a.times(-1), a.times(-1), {a.n}}); }},
       {"", "update x = n", [](In a) { return results({a.times(0, a.n)}); }},
@@ -258,6 +267,11 @@ TEST(Language, ProgramsMeanWhatTheySay) {
        [](In a) { return provided(a.sum() <= a.n || a.on, {a.x}); }},
       {"x", "assert_scalar(s > 0 and n)",
        [](In a) { return provided(a.s > 0 && a.n != 0, {a.x}); }},
+  });
+}
+
+TEST(Language, CallsBranchesAndLoopsMeanWhatTheySay) {
+  expectMeanings({
       {"y, z", "y, z = pair(twice(a=x))", [](In a) { return results({a.times(2), a.times(-2)}); }},
       {"y", "y = sum(even(arange(N), n))",
        [](In a) { return provided(a.size() == 2 * a.n, {{a.n * (a.n - 1)}}); }},
@@ -287,12 +301,7 @@ TEST(Language, ProgramsMeanWhatTheySay) {
       {"y strides [2, 2 * N + 1]", "y = map(squares, [x], [x])", squaredSums},
       {"y strides [abs(k) + 1]", "y = -x\nk = item(sum(x))",
        [](In a) { return results({a.times(-1)}); }},
-  };
-  for (const Case& each : cases) {
-    SCOPED_TRACE(each.body);
-    Program program(lowered(each.results, each.body));
-    forEachArguments([&](In in) { EXPECT_EQ(program.run(in), each.meaning(in)); });
-  }
+  });
 }
 
 TEST(Language, AnInputsSizeMayBeMadeOfScalars) {
