@@ -76,6 +76,13 @@ def test_item_as_a_size_and_as_a_result():
     check(function, (noise(6), torch.tensor(4)), (noise(6), torch.tensor(0)))
 
 
+def test_views_whose_bounds_depend_on_data():
+    def function(x, n):
+        return x[: n.item()], x.narrow(0, n, 2), x[n.item() :] * 2
+
+    check(function, (noise(6), torch.tensor(1)), (noise(6), torch.tensor(-2)))
+
+
 @pytest.mark.parametrize("holds", [lambda n: n < 5, lambda n: n == 4], ids=["bound", "equality"])
 def test_a_check_on_data_fails_at_the_call(holds):
     def function(x):

@@ -16,6 +16,7 @@ from gpucg._torch import private, seeds, sizes
 from gpucg._torch.nodes import is_update, operand
 from gpucg._torch.parts import Part
 from gpucg._torch.placement import Place, Placement
+from gpucg._torch.spelling import refuse
 from gpucg._torch.text import Text
 
 aten = torch.ops.aten
@@ -65,7 +66,7 @@ class Host:
     def run_compiled(self, part: Part, text: Text, program: Program) -> None:
         offsets = {n for node in part.nodes for n in self._placement.statements[node].offsets}
         arguments = [self._argument(node, node in offsets) for node in part.inputs]
-        arguments += [self._numbers[symbol] for symbol in text.symbols]
+        arguments += map(self._number, text.symbols)
         arguments += [self._draw_seeds()] if text.draws else []
         results = _wrappers.call(self._graph, program, arguments)
         for node, result in zip(part.results, results, strict=False):
@@ -115,6 +116,9 @@ class Host:
             return number
         expression = private.expression_of(number)
         if expression not in self._numbers:
+            if not expression.free_symbols <= self._numbers.keys():
+                # Dynamo passes each symbol as an input, but other tracers need not.
+                raise refuse(f"the size {expression}, whose symbols no input has by themselves,")
             value = private.append_expression(self._graph, expression, self._numbers)
             self._numbers[expression] = value
         return self._numbers[expression]

@@ -122,8 +122,12 @@ class Placement:
             if statements.draws or is_update(node) or not self._reads_only_the_host(statements):
                 raise refuse(f"a result that is not on {self.device}")
             is_free = True
+        if is_free and statements.fetched:
+            # A view must stay a view, and only one place may bind the symbols of its sizes.
+            self.printer.writer.bound -= statements.fetched
+            return Place.EAGER
         self.statements[node] = statements
-        return Place.ANYWHERE if is_free and not statements.fetched else Place.COMPILED
+        return Place.ANYWHERE if is_free else Place.COMPILED
 
     def _is_elsewhere(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) and value.device != self.device

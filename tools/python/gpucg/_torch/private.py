@@ -171,13 +171,26 @@ def guarded_facts(shape_env: Any) -> list[sympy.Basic]:
     return facts + [shape_env.replace(guard.expr) for guard in shape_env.guards]
 
 
+class _Python(PythonReferenceAnalysis):
+    @staticmethod
+    def expr_cond_pair(value: Any, condition: Any) -> tuple[Any, Any]:
+        return value, condition
+
+    @staticmethod
+    def piecewise(*pairs: tuple[Any, Any]) -> Any:
+        result = pairs[-1][0]
+        for value, condition in reversed(pairs[:-1]):
+            result = torch.sym_ite(condition, value, result)
+        return result
+
+
 def append_expression(
     graph: fx.Graph, expression: sympy.Basic, symbols: Mapping[sympy.Symbol, fx.Node]
 ) -> Any:
     """Adds the Python arithmetic that computes `expression`. Gives its node, or a number."""
     tracer = fx.proxy.GraphAppendingTracer(graph)
     proxies = {symbol: fx.Proxy(symbols[symbol], tracer) for symbol in expression.free_symbols}
-    value = sympy_interp(PythonReferenceAnalysis, proxies, expression)
+    value = sympy_interp(_Python, proxies, expression)
     return value.node if isinstance(value, fx.Proxy) else value
 
 
