@@ -180,7 +180,7 @@ class _Python(PythonReferenceAnalysis):
     def piecewise(*pairs: tuple[Any, Any]) -> Any:
         result = pairs[-1][0]
         for value, condition in reversed(pairs[:-1]):
-            result = torch.sym_ite(condition, value, result)
+            result = torch.sym_ite(condition, value, result)  # type: ignore[no-untyped-call]
         return result
 
 
