@@ -57,6 +57,12 @@ def test_a_branch_on_sizes_whose_sides_differ_in_size():
     assert check(function, (noise(3),), (noise(9),), dynamic=True).spy.graph_count == 1
 
 
+def test_a_nested_region_is_a_call():
+    layer = torch.compiler.nested_compile_region(lambda x, w: (x @ w).sin() + x.shape[0])
+    inputs = noise(4, 3, grad=True), noise(3, 3, grad=True)
+    check(lambda x, w: layer(layer(x, w), w), inputs, dynamic=True)
+
+
 def test_nonzero_and_masks():
     def function(x):
         places = (x > 0).nonzero()

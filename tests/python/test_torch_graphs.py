@@ -128,6 +128,15 @@ def test_dynamic_shapes_add_no_guard_and_no_compilation(function):
     assert ours == guards_and_graphs(function, "aot_eager", calls)
 
 
+def test_numbers_of_sizes_as_outputs():
+    def function(x):
+        n = x.shape[0]
+        whole = round(n / 4), math.ceil(n / 3), math.trunc(-math.sqrt(n)), max(n % 5, 2) ** 2 // 3
+        return x + 1, *whole, round(n / 7, 2), n**0.5, (n > 6) & (n != 10)
+
+    assert check(function, (noise(6),), (noise(10),), dynamic=True).spy.graph_count == 1
+
+
 def test_guards_become_assumptions():
     def function(x):
         return x.view(-1, 8).sum(1) if x.shape[0] % 8 == 0 else x

@@ -3,7 +3,6 @@
 import pytest
 import sympy
 import torch
-from torch import fx
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
@@ -89,18 +88,13 @@ def test_decompositions_come_from_the_table_or_from_composite_kernels():
     assert private.decomposition_of(aten.linalg_qr.default) is None
 
 
-def test_symbols_have_hints_facts_and_python_arithmetic():
+def test_symbols_have_hints_and_facts():
     x = symbolic(12)
     size, shape_env = private.expression_of(x.shape[0]), private.fake_mode_of([1, x]).shape_env
     assert private.hint_of(shape_env, size) == 12
     assert private.hint_of(shape_env, sympy.Symbol("u0")) is None
     assert x.shape[0] < 20
     assert {f"{size} >= 2", f"{size} < 20"} <= set(map(str, private.guarded_facts(shape_env)))
-
-    graph = fx.Graph()
-    expression = private.expression_of(x.shape[0] // 5 + 1)
-    graph.output(private.append_expression(graph, expression, {size: graph.placeholder("n")}))
-    assert fx.GraphModule({}, graph)(17) == 4
 
 
 def test_fake_tensors_and_constants():

@@ -45,6 +45,8 @@ def write(printer: Printer, name: str, args: Sequence[Any], results: Sequence[An
     writer = printer.writer
     subgraphs = [printer.subgraph(arg) for arg in args if isinstance(arg, torch.fx.GraphModule)]
     operands = [arg for arg in args if not isinstance(arg, torch.fx.GraphModule)]
+    if name == "invoke_subgraph":  # It has an identifier, then its operands one by one.
+        operands = [operands[1:]]
     # A graph sees no names but its own, so the symbols that it uses go after the last operands.
     symbols = sizes.by_name(set().union(*(subgraph.symbols for subgraph in subgraphs)))
     operands[-1] = [*operands[-1], *symbols]
@@ -73,6 +75,10 @@ def _cond(writer: Writer, subgraphs: list[Subgraph], operands: list[Any]) -> str
         raise refuse("a result that only one side of a branch has")
     predicate, values = map(writer.text, operands)
     return f"cond({predicate}, {subgraphs[0].name}, {subgraphs[1].name}, {values})"
+
+
+def _invoke(writer: Writer, subgraphs: list[Subgraph], operands: list[Any]) -> str:
+    return f"{subgraphs[0].name}({', '.join(map(writer.text, operands[0]))})"
 
 
 def _plain(name: str) -> Callable[[Writer, list[Subgraph], list[Any]], str]:
@@ -130,6 +136,7 @@ def _stacking_loop(writer: Writer, subgraphs: list[Subgraph], operands: list[Any
 
 RULES = {
     "cond": _cond,
+    "invoke_subgraph": _invoke,
     "map_impl": _plain("map"),
     "while_loop": _plain("while_loop"),
     "while_loop_stack_output": _stacking_loop,

@@ -12,11 +12,10 @@ from torch import fx
 
 from gpucg import BadInput, _wrappers
 from gpucg._native import Program
-from gpucg._torch import private, seeds, sizes
+from gpucg._torch import arithmetic, private, seeds, sizes
 from gpucg._torch.nodes import is_update, operand
 from gpucg._torch.parts import Part
 from gpucg._torch.placement import Place, Placement
-from gpucg._torch.spelling import refuse
 from gpucg._torch.text import Text
 
 aten = torch.ops.aten
@@ -114,14 +113,7 @@ class Host:
     def _number(self, number: Any) -> Any:
         if not isinstance(number, (*private.SYMBOLIC, sympy.Basic)):
             return number
-        expression = private.expression_of(number)
-        if expression not in self._numbers:
-            if not expression.free_symbols <= self._numbers.keys():
-                # Dynamo passes each symbol as an input, but other tracers need not.
-                raise refuse(f"the size {expression}, whose symbols no input has by themselves,")
-            value = private.append_expression(self._graph, expression, self._numbers)
-            self._numbers[expression] = value
-        return self._numbers[expression]
+        return arithmetic.append(self._graph, private.expression_of(number), self._numbers)
 
     def _argument(self, node: fx.Node, trusts_offset: bool) -> Any:
         argument, value = self._value(node), self._placement.values[node]

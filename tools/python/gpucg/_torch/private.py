@@ -21,8 +21,6 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 Compiler = Callable[[fx.GraphModule, Sequence[Any]], Callable[..., Any]]
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -169,29 +167,6 @@ def guarded_facts(shape_env: Any) -> list[sympy.Basic]:
             sides = ((sympy.Ge, bounds.lower), (sympy.Le, bounds.upper))
             facts += [rel(symbol, end, evaluate=False) for rel, end in sides if end.is_Integer]
     return facts + [shape_env.replace(guard.expr) for guard in shape_env.guards]
-
-
-class _Python(PythonReferenceAnalysis):
-    @staticmethod
-    def expr_cond_pair(value: Any, condition: Any) -> tuple[Any, Any]:
-        return value, condition
-
-    @staticmethod
-    def piecewise(*pairs: tuple[Any, Any]) -> Any:
-        result = pairs[-1][0]
-        for value, condition in reversed(pairs[:-1]):
-            result = torch.sym_ite(condition, value, result)  # type: ignore[no-untyped-call]
-        return result
-
-
-def append_expression(
-    graph: fx.Graph, expression: sympy.Basic, symbols: Mapping[sympy.Symbol, fx.Node]
-) -> Any:
-    """Adds the Python arithmetic that computes `expression`. Gives its node, or a number."""
-    tracer = fx.proxy.GraphAppendingTracer(graph)
-    proxies = {symbol: fx.Proxy(symbols[symbol], tracer) for symbol in expression.free_symbols}
-    value = sympy_interp(_Python, proxies, expression)
-    return value.node if isinstance(value, fx.Proxy) else value
 
 
 # Fake tensors.

@@ -112,13 +112,16 @@ def literal_text(value: Any) -> str:
     raise refuse(f"the value {value!r}")
 
 
+def constant_of(atom: sympy.Basic) -> float:
+    return bool(atom) if atom.is_Boolean else int(atom) if atom.is_Integer else float(atom)
+
+
 def expression_text(expression: sympy.Basic) -> str:
     kind, operands = type(expression).__name__, expression.args
     if expression.is_Symbol:
         return str(expression.name)
     if expression.is_Atom:
-        convert = bool if expression.is_Boolean else int if expression.is_Integer else float
-        return literal_text(convert(expression))
+        return literal_text(constant_of(expression))
     if kind in _INFIX:
         text = f" {_INFIX[kind]} ".join(_operand_text(operand, kind) for operand in operands)
         return text.replace(" + -", " - ") if kind == "Add" else text
