@@ -40,6 +40,7 @@ Plan planOf(const loop::Nest& nest, const Guards& guards, std::size_t rank) {
   if (has(nest, loop::NodeKind::Sort)) return planSort(nest, guards);
   if (const auto contraction = findContraction(nest))
     return planProduct(nest, *contraction, guards, rank);
+  if (auto plan = planTransposition(nest, guards)) return std::move(*plan);
   return planSweep(nest, guards, rank);
 }
 

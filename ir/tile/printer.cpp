@@ -72,6 +72,17 @@ class Printer {
     }
   }
 
+  void print(const Transposition& transposition) {
+    for (const Transposition::StagedLoad& staged : transposition.loads) {
+      line(1, "through shared memory:");
+      print(staged.body, 2);
+      line(2, "layout: " + toString(staged.layout));
+      line(2, "shared: " + toString(staged.shared));
+    }
+    print(transposition.body, 1);
+    line(1, "layout: " + toString(transposition.layout));
+  }
+
   void print(const Sorting& sorting) {
     if (sorting.from)
       return line(1, fmt::format("merge runs of {} into {}", sorting.mergedRun, sorting.run));

@@ -35,8 +35,9 @@ Type Sorting::keyType() const {
 
 int Kernel::threads() const {
   if (const auto* sorting = std::get_if<Sorting>(&work)) return sorting->threads;
-  const auto* sweep = std::get_if<Sweep>(&work);
-  return (sweep != nullptr ? sweep->layout : std::get<Product>(work).sums).threadCount();
+  if (const auto* sweep = std::get_if<Sweep>(&work)) return sweep->layout.threadCount();
+  if (const auto* product = std::get_if<Product>(&work)) return product->sums.threadCount();
+  return std::get<Transposition>(work).layout.threadCount();
 }
 
 }  // namespace gpucg::tile

@@ -126,6 +126,25 @@ struct Product {
   int depth() const { return operands[0].copy.extents().column; }
 };
 
+/// Elementwise work whose results lie along the columns, while some loads lie along the rows. Those
+/// pass through shared memory, a tile at a time.
+struct Transposition {
+  static constexpr int kBatch = 0;
+  static constexpr int kRow = 1;
+  static constexpr int kColumn = 2;
+
+  struct StagedLoad {
+    Body body;
+    loop::NodeId load = 0;
+    Layout layout;
+    SharedLayout shared;
+  };
+
+  Body body;
+  Layout layout;
+  std::vector<StagedLoad> loads;
+};
+
 /// One launch of a sort along the body's columns. The first sorts runs in shared memory, and each
 /// later one merges them. The one whose runs are as long as a row stores the body's result.
 struct Sorting {
@@ -150,7 +169,7 @@ struct Sorting {
 
 struct Kernel {
   std::string name;
-  std::variant<Sweep, Product, Sorting> work;
+  std::variant<Sweep, Product, Transposition, Sorting> work;
   int residentBlocks = 1;  ///< How many blocks should fit on a multiprocessor.
 
   int threads() const;

@@ -56,6 +56,17 @@ class Verifier {
     expect(stepRows <= bandRows && bandRows <= tile.row, "the epilogue's bands do not nest");
   }
 
+  void operator()(const Transposition& transposition) const {
+    const Point tile = transposition.layout.extents();
+    verify(transposition.body, 3);
+    verify(transposition.layout, tile);
+    for (const Transposition::StagedLoad& staged : transposition.loads) {
+      verify(staged.body, 3);
+      verify(staged.layout, tile);
+      verify(staged.shared, tile);
+    }
+  }
+
   void operator()(const Sorting& sorting) const {
     verify(sorting.body, 2);
     expect(sorting.body.lanes == 1 && sorting.body.stores.size() == 1, "a sort has other work");

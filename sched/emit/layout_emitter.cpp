@@ -34,6 +34,24 @@ std::optional<Value> threadCoordinate(thread::Builder& builder, const tile::Layo
                    }));
 }
 
+Position positionIn(KernelWriter& writer, const tile::Body& body, int dimension,
+                    const tile::Layout& layout, tile::Along direction, int firstRegister,
+                    Value origin, bool mayLieOutside) {
+  const Index& extent = body.dimensions[dimension].extent;
+  const int lanes = dimension == body.vectorDimension ? body.lanes : 1;
+  const int laneBits = std::countr_zero(static_cast<unsigned>(lanes));
+  Value base = origin >> laneBits;
+  if (const auto own = threadCoordinate(writer.builder(), layout, direction))
+    base = base + cast(*own >> laneBits, origin.type());
+  const Coordinate at{.base = base,
+                      .shift = component(layout.ofRegister(firstRegister), direction) / lanes};
+  const int edge = component(layout.extents(), direction) / lanes;
+  if (!mayLieOutside && writer.guards().facts().knownDivisor(extent) % edge == 0) return {.at = at};
+  return {
+      .at = at,
+      .isInside = at.as(writer.builder(), origin.type()) < writer.uniform(extent, origin.type())};
+}
+
 SharedView::SharedView(thread::Builder& builder, thread::MemoryId memory, tile::SharedLayout shared,
                        tile::Layout layout)
     : builder_(&builder), memory_(memory), shared_(std::move(shared)), layout_(std::move(layout)) {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "sched/emit/index_emitter.h"
+#include "sched/emit/body_emitter.h"
 
 namespace gpucg::sched {
 
@@ -12,6 +12,13 @@ std::optional<Value> linearMap(Value bits, std::span<const int> images);
 /// Where the thread's first register lies along one direction of a layout.
 std::optional<Value> threadCoordinate(thread::Builder& builder, const tile::Layout& layout,
                                       tile::Along direction);
+
+/// Where the vector that starts at `firstRegister` lies along a dimension of the body, which runs
+/// in `direction` of a tile that starts at element `origin`. Only a tile that `mayLieOutside` is
+/// masked even if the tiles divide the dimension.
+Position positionIn(KernelWriter& writer, const tile::Body& body, int dimension,
+                    const tile::Layout& layout, tile::Along direction, int firstRegister,
+                    Value origin, bool mayLieOutside = false);
 
 /// A tile in shared memory, as the threads of a layout reach it.
 class SharedView {

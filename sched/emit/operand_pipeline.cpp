@@ -1,7 +1,6 @@
 #include "sched/emit/operand_pipeline.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "ir/ranges.h"
 
@@ -26,24 +25,6 @@ OperandPipeline::OperandPipeline(KernelWriter& writer, const tile::Product& prod
                            : operand.fragment),
       read_(builder_, copy_.memory(), operand.shared, readLayout_) {}
 
-Position OperandPipeline::positionOf(int firstRegister, Along direction, Value origin) {
-  const bool isFree = direction == Along::Rows;
-  const Index& extent = operand_.body.dimensions[isFree ? Operand::kFree : Operand::kDepth].extent;
-  const int lanes = direction == operand_.direction() ? operand_.body.lanes : 1;
-  const int laneBits = std::countr_zero(static_cast<unsigned>(lanes));
-  Value base = origin >> laneBits;
-  if (const auto own = threadCoordinate(builder_, operand_.copy, direction)) {
-    base = base + cast(*own >> laneBits, origin.type());
-  }
-  const Coordinate at{
-      .base = base, .shift = component(operand_.copy.ofRegister(firstRegister), direction) / lanes};
-  // The pipeline runs ahead of the last tile of depth, so that one is always masked.
-  const int tile = component(operand_.copy.extents(), direction) / lanes;
-  if (isFree && writer_.guards().facts().knownDivisor(extent) % tile == 0) return {.at = at};
-  return {.at = at,
-          .isInside = at.as(builder_, origin.type()) < writer_.uniform(extent, origin.type())};
-}
-
 void OperandPipeline::fetch(Value depth, Value stage, int part, int parts) {
   const int lanes = operand_.body.lanes;
   const int vectors = operand_.copy.registerCount() / lanes;
@@ -53,9 +34,12 @@ void OperandPipeline::fetch(Value depth, Value stage, int part, int parts) {
     return operand_.copied ? (vectors * place + parts - 1) / parts : std::min(place, 1) * vectors;
   };
   for (int first = boundary(part) * lanes; first < boundary(part + 1) * lanes; first += lanes) {
+    // The pipeline runs ahead of the last tile of depth.
     const Place place = {{.at = batch_},
-                         positionOf(first, Along::Rows, first_),
-                         positionOf(first, Along::Columns, depth)};
+                         positionIn(writer_, operand_.body, Operand::kFree, operand_.copy,
+                                    Along::Rows, first, first_),
+                         positionIn(writer_, operand_.body, Operand::kDepth, operand_.copy,
+                                    Along::Columns, first, depth, true)};
     if (operand_.copied) {
       const loop::Node& load = operand_.body.nodes[*operand_.copied];
       const Value from = body_.offsetOf(*operand_.copied, place);

@@ -24,9 +24,6 @@ class OperandPipeline {
   Values fragment(Value stage, int step);
 
  private:
-  /// Where the vector that starts with a register of the copy's layout lies along one direction.
-  Position positionOf(int firstRegister, tile::Along direction, Value origin);
-
   KernelWriter& writer_;
   thread::Builder& builder_;
   const tile::MatrixStep& step_;

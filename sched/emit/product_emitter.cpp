@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 
 #include "ir/index/simplify.h"
 #include "ir/ranges.h"
@@ -203,28 +202,18 @@ class ProductEmitter {
     }
   }
 
-  Position positionOf(int firstRegister, Along direction, Value origin) {
-    const tile::Layout& layout = product_.epilogueLayout;
-    const bool isRow = direction == Along::Rows;
-    const int lanes = isRow ? 1 : product_.epilogue.lanes;
-    const Index& limit = extent(isRow ? Product::kRow : Product::kColumn);
-    if (const auto own = threadCoordinate(builder_, layout, direction))
-      origin = origin + cast(*own, origin.type());
-    const Coordinate at{.base = origin >> std::countr_zero(static_cast<unsigned>(lanes)),
-                        .shift = component(layout.ofRegister(firstRegister), direction) / lanes};
-    if (writer_.guards().facts().knownDivisor(limit * lanes) % component(tile_, direction) == 0)
-      return {.at = at};
-    return {.at = at,
-            .isInside = at.as(builder_, origin.type()) < writer_.uniform(limit, origin.type())};
-  }
-
   void finishRows(BodyEmitter& body, Value firstRow, const Values& sums) {
     const tile::Body& epilogue = product_.epilogue;
+    const tile::Layout& layout = product_.epilogueLayout;
+    const bool isRagged =
+        writer_.guards().facts().knownDivisor(extent(Product::kRow)) % tile_.row != 0;
     for (int first = 0; first < std::ssize(sums); first += epilogue.lanes) {
-      const Place place = {{.at = batch_},
-                           positionOf(first, Along::Rows, firstRow),
-                           positionOf(first, Along::Columns, first_[1]),
-                           {.at = {.base = builder_.blockId(1)}}};
+      const Place place = {
+          {.at = batch_},
+          positionIn(writer_, epilogue, Product::kRow, layout, Along::Rows, first, firstRow,
+                     isRagged),
+          positionIn(writer_, epilogue, Product::kColumn, layout, Along::Columns, first, first_[1]),
+          {.at = {.base = builder_.blockId(1)}}};
       body.provide(product_.sum, place,
                    {sums.begin() + first, sums.begin() + first + epilogue.lanes});
       for (const tile::Store& store : epilogue.stores) body.store(store, place);

@@ -162,6 +162,16 @@ std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int
   return flattenInside(region, vectorDimension, lanes, 0, guards);
 }
 
+tile::Body flattenWidest(const Region& region, int vectorDimension, int mostLanes, Guards& guards) {
+  for (int lanes = mostLanes;; lanes /= 2) {
+    Guards trial = guards;
+    auto body = flatten(region, vectorDimension, lanes, trial);
+    if (lanes > 1 && !(body && hasVectors(*body))) continue;
+    guards = std::move(trial);
+    return std::move(*body);
+  }
+}
+
 tile::Body flattenInside(const Region& region, int vectorDimension, int lanes, const Index& head,
                          Guards& guards) {
   tile::Body body{.reducedDimension = region.reducedDimension,

@@ -30,8 +30,11 @@ struct Region {
 std::optional<tile::Body> flatten(const Region& region, int vectorDimension, int lanes,
                                   Guards& guards);
 
-/// The same for vectors that start `head` elements in and need not reach the end. `head` is less
-/// than `lanes`, and may depend on the other dimensions.
+/// With the widest vectors, up to `mostLanes`, that some access can use.
+tile::Body flattenWidest(const Region& region, int vectorDimension, int mostLanes, Guards& guards);
+
+/// Like `flatten`, for vectors that start `head` elements in and need not reach the end. `head` is
+/// less than `lanes`, and may depend on the other dimensions.
 tile::Body flattenInside(const Region& region, int vectorDimension, int lanes, const Index& head,
                          Guards& guards);
 

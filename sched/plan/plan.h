@@ -29,6 +29,8 @@ Plan planSweep(const loop::Nest& nest, const Guards& guards, std::size_t rank);
 Plan planProduct(const loop::Nest& nest, const Contraction& contraction, const Guards& guards,
                  std::size_t rank);
 
+/// Nothing unless the nest is elementwise, and reads across the direction in which it writes.
+std::optional<Plan> planTransposition(const loop::Nest& nest, const Guards& guards);
 Plan planSort(const loop::Nest& nest, const Guards& guards);
 
 }  // namespace gpucg::sched

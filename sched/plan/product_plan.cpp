@@ -120,13 +120,8 @@ class ProductPlanner {
                         Guards& guards) const {
     const Region region{.nest = &nest, .dimensions = {batch_, free_[0], free_[1], split}};
     const int elementBytes = byteSize(guards.context().buffers[nest.stores.front().buffer].type);
-    for (int lanes = std::min(mostLanes, tile::kWidestAccessBytes / elementBytes);; lanes /= 2) {
-      Guards trial = guards;
-      auto body = flatten(region, Product::kColumn, lanes, trial);
-      if (lanes > 1 && !(body && hasVectors(*body))) continue;
-      guards = std::move(trial);
-      return std::move(*body);
-    }
+    return flattenWidest(region, Product::kColumn,
+                         std::min(mostLanes, tile::kWidestAccessBytes / elementBytes), guards);
   }
 
   /// Makes the product store partial sums, and plans the launch that adds them up and goes on.

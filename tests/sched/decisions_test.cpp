@@ -103,6 +103,13 @@ TEST(Tiles, AnySixteenBitSumOfProductsReachesTheTensorCores) {
   EXPECT_THAT(tileOf("(a: f32[M, K], b: f32[N, K]) -> (y)", "y = linear(a, b)"), HasSubstr("fma"));
 }
 
+TEST(Tiles, OddRowsKeepTheirVectorsAndTransposesUseTiles) {
+  EXPECT_THAT(tileOf("(x: f16[30011, 3001]) -> (y)", "y = softmax(x, dim=1)"),
+              testing::ContainsRegex("vectors of 8.*peeled"));
+  EXPECT_THAT(tileOf("(x: f16[M, N], z: f16[N, M]) -> (y)", "y = x + t(z)"),
+              testing::ContainsRegex("transposed.*vectors of 8 and 8"));
+}
+
 TEST(Tiles, FewLongRowsAreSplit) {
   EXPECT_THAT(tileOf("(x: f32[4, 4000000]) -> (y)", "y = sum(x, dim=1)"), HasSubstr("split"));
   EXPECT_THAT(tileOf("(x: f32[40000, 400]) -> (y)", "y = sum(x, dim=1)"), Not(HasSubstr("split")));

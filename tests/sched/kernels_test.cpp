@@ -94,6 +94,11 @@ std::vector<Case> sweeps() {
       {"odd_tails", "x: i8[R, C], z: f32[R, C]", "y", "y = x * z", odd},
       {"odd_splits", "x: f16[R, C]", "y", "y = softmax(x, dim=1)",
        matrices({{3, 400001}, {2, 9}, {5, 4099}, {1, 3}})},
+      {"layout_changes", "x: bf16[2, R, 3, C], z: f64[2, C, R, 3], b: u8[R, 3, 1]", "y",
+       "y = permute(x, [0, 3, 1, 2]) * z + permute(b, [2, 0, 1])",
+       matrices({{40, 72}, {5, 257}, {100, 3}, {1, 1}, {0, 8}})},
+      {"transposed_masks", "x: bool[R, C], z: f32[R, C]", "y", "y = t(pad(where(x, z, 0), [1, 2]))",
+       matrices({{144, 77}, {33, 65}, {3, 8}, {0, 8}})},
       {"windows", "x: f32[R, C]", "y",
        "y[r < R, c < C] = sum[i < 3, j < 3](where(0 <= r + i - 1 < R and 0 <= c + j - 1 < C,"
        " x[r + i - 1, c + j - 1], 0))",

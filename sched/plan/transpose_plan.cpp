@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <bit>
+
+#include "ir/ranges.h"
+#include "sched/analysis/accesses.h"
+#include "sched/plan/flatten.h"
+#include "sched/plan/plan.h"
+
+namespace gpucg::sched {
+namespace {
+
+using loop::Axis;
+using tile::Along;
+using tile::Transposition;
+
+/// Of the widest element, so that both of a square tile's edges are whole cache lines.
+constexpr int kTileBytes = 8192;
+constexpr int kVectorsPerThread = 4;
+constexpr int kMostThreads = 256;
+constexpr std::size_t kMostStagedLoads = 4;
+
+std::size_t placeOf(const Axis& axis, const loop::Nest& nest) {
+  return std::ranges::find(nest.axes, axis) - nest.axes.begin();
+}
+
+int edgeFor(double extent, int most) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<unsigned>(std::clamp<double>(extent, 1, most))));
+}
+
+/// The columns are the axes along which the result lies, and the rows those along which `load`
+/// does.
+std::optional<std::vector<Dimension>> dimensionsFor(const loop::Nest& nest, const Access& load,
+                                                    std::vector<Axis> order, const Hints& hints) {
+  std::erase_if(order, [](const Axis& axis) { return axis.extent == 1; });
+  const auto withStride = [&](double stride) {
+    return std::ranges::find_if(order, [&](const Axis& axis) {
+      return hints(axis.extent) > 1 && load.strides[placeOf(axis, nest)] == stride;
+    });
+  };
+  const auto fastest = withStride(1);
+  if (fastest == order.end()) return std::nullopt;
+  const std::vector<Axis> columns(fastest + 1, order.end());
+  if (hints(loop::volumeOf(columns)) <= 1) return std::nullopt;
+  order.erase(fastest + 1, order.end());
+  std::vector<Axis> rows;
+  for (auto next = withStride(1); next != order.end();
+       next = withStride(hints(loop::volumeOf(rows)))) {
+    rows.insert(rows.begin(), *next);
+    order.erase(next);
+  }
+  return {{{"batch", order}, {"row", rows}, {"column", columns}}};
+}
+
+}  // namespace
+
+std::optional<Plan> planTransposition(const loop::Nest& nest, const Guards& guards) {
+  if (!nest.reduced.empty() || nest.update) return std::nullopt;
+  const Context& context = guards.context();
+  const std::vector<Access> accesses = accessesOf(nest, context);
+  const std::vector<Axis> order =
+      inMemoryOrder(loop::Dependence(nest), ~loop::AxisSet{0}, std::span(accesses).first(1));
+
+  std::optional<std::vector<Dimension>> dimensions;
+  std::vector<loop::NodeId> staged;
+  int widest = accesses.front().elementBytes;
+  for (const Access& access : accesses) {
+    // What is broadcast stays in the cache, however it is read.
+    if (!access.load || access.axes != accesses.front().axes || staged.size() == kMostStagedLoads)
+      continue;
+    const auto own = dimensionsFor(nest, access, order, context.hints);
+    if (!own || (dimensions && own->back().axes != dimensions->back().axes)) continue;
+    if (!dimensions) dimensions = own;
+    staged.push_back(*access.load);
+    widest = std::max(widest, access.elementBytes);
+  }
+  if (!dimensions) return std::nullopt;
+
+  const auto extent = [&](int dimension) {
+    return context.hints(loop::volumeOf((*dimensions)[dimension].axes));
+  };
+  const int elements = kTileBytes / widest;
+  const int square = 1 << std::bit_width(static_cast<unsigned>(elements)) / 2;
+  tile::Point shape = {
+      .column = edgeFor(extent(Transposition::kColumn),
+                        std::max(square, elements / edgeFor(extent(Transposition::kRow), square)))};
+  shape.row = edgeFor(extent(Transposition::kRow), elements / shape.column);
+  const int area = shape.row * shape.column;
+  if (area < 2 * context.target->warpSize) return std::nullopt;
+  const int threads = std::clamp(area * widest / (tile::kWidestAccessBytes * kVectorsPerThread) * 2,
+                                 context.target->warpSize, kMostThreads);
+
+  Plan plan{.guards = guards, .candidates = 1};
+  const auto lanesFor = [&](int edge, int elementBytes) {
+    return std::min({edge, area / threads, tile::kWidestAccessBytes / elementBytes});
+  };
+  Transposition work{
+      .body = flattenWidest({.nest = &nest, .dimensions = *dimensions}, Transposition::kColumn,
+                            lanesFor(shape.column, accesses.front().elementBytes), plan.guards)};
+  work.layout = tile::coalesced(shape, Along::Columns, work.body.lanes, threads);
+  for (const loop::NodeId load : staged) {
+    const int elementBytes = byteSize(nest.nodes[load].type);
+    tile::Body body =
+        flattenWidest({.nest = &nest, .root = load, .dimensions = *dimensions}, Transposition::kRow,
+                      lanesFor(shape.row, elementBytes), plan.guards);
+    tile::Layout layout = tile::coalesced(shape, Along::Rows, body.lanes, threads);
+    work.loads.push_back(
+        {.body = std::move(body),
+         .load = load,
+         .layout = std::move(layout),
+         .shared = tile::swizzled(shape, Along::Rows, elementBytes, work.layout.threads)});
+  }
+  std::string summary = fmt::format("{}x{} transposed, {} warps, vectors of {} and {}", shape.row,
+                                    shape.column, threads / context.target->warpSize,
+                                    work.loads.front().body.lanes, work.body.lanes);
+  plan.seconds =
+      kLaunchSeconds + trafficOf(accesses, context) / context.target->rates.bytesPerSecond;
+  plan.launches.push_back({.kernel = {.work = std::move(work)}, .summary = std::move(summary)});
+  return plan;
+}
+
+}  // namespace gpucg::sched
