@@ -56,6 +56,7 @@ void Facts::assume(const Condition& condition) {
     case Relation::Zero:
       nonNegative_.push_back(value);
       nonNegative_.push_back(-value);
+      solve(value);
       if (value.terms().size() == 1 && value.terms()[0].factors.size() == 1) {
         const Term& term = value.terms()[0];
         const Atom& atom = term.factors[0];
@@ -76,6 +77,32 @@ void Facts::assume(const Condition& condition) {
       }
       break;
   }
+}
+
+void Facts::solve(const Index& zero) {
+  for (const Term& term : zero.terms()) {
+    const Atom& size = term.factors.front();
+    if (term.factors.size() > 1 || std::abs(term.coefficient) > 1 || size.kind() != AtomKind::Size)
+      continue;
+    const Index solution = (Index(term) - zero) * term.coefficient;
+    if (solution.isUniform() && !dependsOn(solution, size) &&
+        solutions_.emplace(size, solution).second)
+      return;
+  }
+}
+
+bool Facts::dependsOn(const Index& value, const Atom& size) const {
+  bool depends = false;
+  forEachAtom(value, [&](const Atom& atom) {
+    const Index* solution = solutionFor(atom);
+    depends = depends || atom == size || (solution != nullptr && dependsOn(*solution, size));
+  });
+  return depends;
+}
+
+const Index* Facts::solutionFor(const Atom& size) const {
+  const auto found = solutions_.find(size);
+  return found == solutions_.end() ? nullptr : &found->second;
 }
 
 bool Facts::proves(const Condition& condition) const {

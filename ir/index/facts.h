@@ -26,6 +26,9 @@ class Facts {
   /// The extent of a leaf that has a range.
   std::optional<Index> extentOf(const Atom& leaf) const;
 
+  /// What an assumed equation makes of a size. No size depends on itself through these.
+  const Index* solutionFor(const Atom& size) const;
+
   /// The largest known constant that divides the value; 0 if the value must be 0.
   std::int64_t knownDivisor(const Index& value) const;
 
@@ -44,6 +47,8 @@ class Facts {
     std::int64_t divisor;
   };
 
+  void solve(const Index& zero);
+  bool dependsOn(const Index& value, const Atom& size) const;
   const Range* rangeOf(const Atom& leaf) const;
   bool provesNonNegative(const Index& value) const;
   std::int64_t divisorOfTerms(const Index& value) const;
@@ -55,6 +60,7 @@ class Facts {
   std::vector<Index> nonNegative_;
   std::vector<Index> nonZero_;
   std::vector<Multiple> multiples_;
+  std::map<Atom, Index> solutions_;
 };
 
 }  // namespace gpucg

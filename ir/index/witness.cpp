@@ -29,6 +29,7 @@ constexpr std::array<Choice, Witness::kCount> kChoices = {{{48, false, Place::La
 }  // namespace
 
 std::optional<std::int64_t> Witness::valueOfLeaf(const Atom& leaf) const {
+  if (const Index* solution = facts_->solutionFor(leaf)) return valueOf(*solution);
   const Choice& choice = kChoices.at(number_);
   const auto random = static_cast<std::int64_t>(mixHash(leaf.hash(), number_) >> 8U);
   if (leaf.kind() == AtomKind::Size) return choice.size * (choice.sizesDiffer ? 1 + random % 5 : 1);

@@ -99,6 +99,7 @@ std::vector<Case> sweeps() {
        matrices({{40, 72}, {5, 257}, {100, 3}, {1, 1}, {0, 8}})},
       {"transposed_masks", "x: bool[R, C], z: f32[R, C]", "y", "y = t(pad(where(x, z, 0), [1, 2]))",
        matrices({{144, 77}, {33, 65}, {3, 8}, {0, 8}})},
+      {"gathers_across_vectors", "x: f32[R, C], at: i64[R, C]", "y", "y = gather(x, 0, at)", any},
       {"windows", "x: f32[R, C]", "y",
        "y[r < R, c < C] = sum[i < 3, j < 3](where(0 <= r + i - 1 < R and 0 <= c + j - 1 < C,"
        " x[r + i - 1, c + j - 1], 0))",
