@@ -18,7 +18,7 @@ graph g(x: f32[N]) -> (steps, y) { steps, y = while_loop(more, halve, [0, x], []
 """
 
 SCALARS = """
-graph g(x: f32[N], n: int, s: float, on: bool) -> (y) {
+graph g(x: f32[N], n: int, s: float, on: bool, unused: int) -> (y) {
   hint N = 3, n = -2, s = 0.25
   y = where(on, x * s + n, x)
 }
@@ -74,7 +74,7 @@ def test_elements_that_share_a_place_are_equal(call, gpucg):
 
 def test_scalars_come_from_set_or_their_hints(call, gpucg):
     summary, results = call(SCALARS, "--set", "on=true", x=counting(3))
-    assert summary["sizes"] == {"N": 3, "n": -2, "s": 0.25, "on": 1}
+    assert summary["sizes"] == {"N": 3, "n": -2, "s": 0.25, "on": 1, "unused": 0}
     assert_array_equal(results["y"], counting(3) / 4 - 2)
     _, results = call(SCALARS, "--set", "on=1,n=-7,s=-1.5e1", x=counting(3))
     assert_array_equal(results["y"], counting(3) * -15 - 7)

@@ -216,7 +216,11 @@ SizeValues completeSizes(const tools::Source& source, const Given& given) {
     }
     sizes.insert(*hint);
   };
+  const std::set<std::string> used = tools::usedSymbolsOf(source.module);
   for (const ScalarInput& scalar : source.module.scalars) {
+    const bool needsValue =
+        used.contains(scalar.symbol) || source.module.hints.contains(scalar.symbol);
+    if (!needsValue) sizes.emplace(scalar.symbol, 0);
     complete(scalar.symbol, "scalar", scalar.location);
   }
   for (const auto& [kind, part] :

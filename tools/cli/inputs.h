@@ -19,7 +19,8 @@ struct Given {
 
 Given readGiven(const tools::Source& source, const Options& options);
 
-/// Takes the missing sizes, strides and scalars from the hints. One that has neither is bad input.
+/// Takes the missing sizes, strides and scalars from the hints. One that has neither is bad input,
+/// but for a scalar that nothing uses.
 SizeValues completeSizes(const tools::Source& source, const Given& given);
 
 /// All the inputs in order. Those that were not given are random. Elements that share a place

@@ -6,9 +6,53 @@
 #include <fmt/ranges.h>
 
 #include "ir/eval/shapes.h"
+#include "ir/loop/steps.h"
 #include "ir/ranges.h"
 
 namespace gpucg::tools {
+namespace {
+
+struct UsedSymbols {
+  std::set<std::string> names;
+
+  void add(const Index& index) {
+    forEachAtom(index, [&](const Atom& atom) {
+      if (atom.kind() == AtomKind::Size) names.insert(atom.name());
+    });
+  }
+
+  template <class Item>
+  void add(const std::vector<Item>& items) {
+    for (const Item& item : items) add(item);
+  }
+
+  template <class... Parts>
+  void addAll(const Parts&... parts) {
+    (add(parts), ...);
+  }
+
+  void add(const Condition& condition) { add(condition.value); }
+  void add(const Requirement& requirement) { add(requirement.anyOf); }
+  void add(const Formula& formula) { add(formula.operands); }
+  void add(const Buffer& buffer) { addAll(buffer.sizes, buffer.strides); }
+  void add(const loop::Axis& axis) { add(axis.extent); }
+  void add(const loop::Node& node) { add(node.indices); }
+  void add(const loop::Store& store) { add(store.subscripts); }
+  void add(const loop::Nest& nest) { addAll(nest.axes, nest.reduced, nest.nodes, nest.stores); }
+  void add(const loop::Fetch& fetch) { addAll(fetch.then.formulas, fetch.then.requirements); }
+  void add(const loop::Repeat& repeat) { addAll(repeat.test, repeat.condition, repeat.body); }
+
+  void add(const loop::Branch& branch) {
+    addAll(branch.condition, branch.sides[0].block, branch.sides[1].block);
+  }
+
+  void add(const loop::Block& block) {
+    addAll(block.formulas, block.requirements);
+    loop::forEachStep(block, [this](const auto& step) { this->add(step); });
+  }
+};
+
+}  // namespace
 
 std::optional<std::string> symbolOf(const Index& size) {
   const std::optional<Atom> atom = size.asAtom();
@@ -36,6 +80,12 @@ std::vector<std::string> symbolsOf(const loop::Module& module) {
   }
   for (const ScalarInput& scalar : module.scalars) addOnce(symbols, scalar.symbol);
   return symbols;
+}
+
+std::set<std::string> usedSymbolsOf(const loop::Module& module) {
+  UsedSymbols used;
+  used.addAll(module.buffers, module);
+  return std::move(used.names);
 }
 
 const ScalarInput* scalarNamed(const loop::Module& module, const std::string& symbol) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ std::optional<std::string> symbolOf(const Index& size);
 
 /// The symbols that a call binds: the inputs' sizes in order, their strides, then the scalars.
 std::vector<std::string> symbolsOf(const loop::Module& module);
+
+/// The symbols that anything in the module depends on.
+std::set<std::string> usedSymbolsOf(const loop::Module& module);
 
 /// The scalar input that is `symbol`, or null.
 const ScalarInput* scalarNamed(const loop::Module& module, const std::string& symbol);
