@@ -196,7 +196,8 @@ Value bincount(const Call& call) {
     return convert(body.load(x, at), Type::I64) + 1;
   };
   const Tensor top = call.reduce(Reducer::Max, {}, x.sizes, needed, "bins");
-  const Index least = call.shape("minlength").at(0);
+  const Index least = call.size("minlength");
+  call.require(lessEqual(0, least), "'minlength' must not be negative");
   const Index count = call.fetchCount(call.define({}, [&](Body& body, const Subscripts&) {
     return maximum(body.load(top, {}), body.index(least));
   }));
