@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "ir/index/witness.h"
+
 namespace gpucg {
 namespace {
 
@@ -77,6 +79,7 @@ void Facts::assume(const Condition& condition) {
       }
       break;
   }
+  if (value.isUniform()) Witness::adjust(*this, value);
 }
 
 void Facts::solve(const Index& zero) {

@@ -26,9 +26,6 @@ class Facts {
   /// The extent of a leaf that has a range.
   std::optional<Index> extentOf(const Atom& leaf) const;
 
-  /// What an assumed equation makes of a size. No size depends on itself through these.
-  const Index* solutionFor(const Atom& size) const;
-
   /// The largest known constant that divides the value; 0 if the value must be 0.
   std::int64_t knownDivisor(const Index& value) const;
 
@@ -37,6 +34,7 @@ class Facts {
 
  private:
   class Prover;
+  friend class Witness;
 
   struct Range {
     Atom leaf;
@@ -47,6 +45,8 @@ class Facts {
     std::int64_t divisor;
   };
 
+  /// What an assumed equation makes of a size. No size depends on itself through these.
+  const Index* solutionFor(const Atom& size) const;
   void solve(const Index& zero);
   bool dependsOn(const Index& value, const Atom& size) const;
   const Range* rangeOf(const Atom& leaf) const;
@@ -61,6 +61,8 @@ class Facts {
   std::vector<Index> nonZero_;
   std::vector<Multiple> multiples_;
   std::map<Atom, Index> solutions_;
+  /// By witness and size: the values that had to change for the facts to hold.
+  std::map<std::pair<int, std::size_t>, std::int64_t> adjustments_;
 };
 
 }  // namespace gpucg

@@ -22,6 +22,15 @@ struct Bound {
   Index scale = 1;
 };
 
+/// Whether the fact has each term that is negative in the value.
+bool cancelsNegatives(const Index& fact, const Index& value) {
+  return value.offset() >= fact.offset() &&
+         std::ranges::all_of(value.terms(), [&](const Term& term) {
+           return term.coefficient > 0 || std::ranges::find(fact.terms(), term.factors,
+                                                            &Term::factors) != fact.terms().end();
+         });
+}
+
 int depthOf(const Atom& atom) {
   int depth = 0;
   for (const Index* operand : {&atom.left(), &atom.right()}) {
@@ -41,8 +50,9 @@ class Facts::Prover {
   bool nonNegative(const Index& value) {
     if (isEvident(value)) return true;
     if (value.asConstant() || --budget_ < 0 || hasCounterexample(value)) return false;
-    if (std::ranges::any_of(facts_.nonNegative_,
-                            [&](const Index& fact) { return isEvident(value - fact); })) {
+    if (std::ranges::any_of(facts_.nonNegative_, [&](const Index& fact) {
+          return cancelsNegatives(fact, value) && isEvident(value - fact);
+        })) {
       return true;
     }
     return eliminate(tightened(value));
@@ -53,11 +63,7 @@ class Facts::Prover {
     for (int number = 0; number < Witness::kCount; ++number) {
       const Witness witness(facts_, number);
       if (isAdmissible_[number] == false || witness.valueOf(value).value_or(0) >= 0) continue;
-      if (!isAdmissible_[number]) {
-        isAdmissible_[number] = std::ranges::all_of(facts_.nonNegative_, [&](const Index& fact) {
-          return witness.valueOf(fact).value_or(-1) >= 0;
-        });
-      }
+      if (!isAdmissible_[number]) isAdmissible_[number] = witness.fits();
       if (*isAdmissible_[number]) return true;
     }
     return false;

@@ -5,6 +5,7 @@
 
 #include "ir/hash.h"
 #include "ir/index/arithmetic.h"
+#include "ir/ranges.h"
 
 namespace gpucg {
 namespace {
@@ -28,8 +29,37 @@ constexpr std::array<Choice, Witness::kCount> kChoices = {{{48, false, Place::La
 
 }  // namespace
 
+bool Witness::fits(bool onlySizes) const {
+  return std::all_of(facts_->nonNegative_.rbegin(), facts_->nonNegative_.rend(),
+                     [&](const Index& fact) {
+                       return (onlySizes && !fact.isUniform()) || valueOf(fact).value_or(-1) >= 0;
+                     });
+}
+
+void Witness::adjust(Facts& facts, const Index& newest) {
+  constexpr std::array<std::int64_t, 8> kValues = {96, 384, 16, 3072, 3, 49, 1, 196608};
+  std::vector<Atom> sizes;
+  forEachAtom(newest, [&](const Atom& atom) {
+    if (atom.isLeaf() && facts.solutionFor(atom) == nullptr) addOnce(sizes, atom);
+  });
+  for (int number = 0; number < kCount; ++number) {
+    const Witness witness(facts, number);
+    for (auto size = sizes.begin(); size != sizes.end() && !witness.fits(true); ++size) {
+      const std::int64_t before = witness.valueOfLeaf(*size).value();
+      std::int64_t& value = facts.adjustments_[{number, size->hash()}];
+      const auto helps = [&](std::int64_t tried) {
+        value = tried;
+        return witness.fits(true);
+      };
+      if (std::ranges::none_of(kValues, helps)) value = before;
+    }
+  }
+}
+
 std::optional<std::int64_t> Witness::valueOfLeaf(const Atom& leaf) const {
   if (const Index* solution = facts_->solutionFor(leaf)) return valueOf(*solution);
+  const auto adjusted = facts_->adjustments_.find({number_, leaf.hash()});
+  if (adjusted != facts_->adjustments_.end()) return adjusted->second;
   const Choice& choice = kChoices.at(number_);
   const auto random = static_cast<std::int64_t>(mixHash(leaf.hash(), number_) >> 8U);
   if (leaf.kind() == AtomKind::Size) return choice.size * (choice.sizesDiffer ? 1 + random % 5 : 1);

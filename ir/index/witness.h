@@ -15,6 +15,12 @@ class Witness {
 
   Witness(const Facts& facts, int number) : facts_(&facts), number_(number) {}
 
+  /// Changes one size of `newest`, the last fact's value, in each choice that this makes fit again.
+  static void adjust(Facts& facts, const Index& newest);
+
+  /// Whether the facts hold for it: all of them, or only those on sizes.
+  bool fits(bool onlySizes = false) const;
+
   /// Nothing if the choice leaves a range empty, divides by 0 or overflows.
   std::optional<std::int64_t> valueOf(const Index& index) const;
 

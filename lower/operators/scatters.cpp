@@ -217,7 +217,10 @@ Value bincount(const Call& call) {
 
 /// Equal bounds stand for the extremes of the input.
 Value histc(const Call& call) {
-  const Tensor x = flattened(call, call.floatTensor());
+  const Type given = call.tensor().type;
+  if (given == Type::Bool) call.fail("it is not defined for bool");
+  const Tensor x =
+      converted(call, flattened(call, call.tensor()), isFloat(given) ? given : Type::F64);
   const Index bins = call.size("bins");
   call.require(less(0, bins), "the number of bins must be positive");
   const Type type = computeType(x.type);
@@ -246,7 +249,7 @@ Value histc(const Call& call) {
     return Destination{.at = {min(asSubscript(bin), bins - 1)},
                        .isValid = isRange & (low <= value) & (value <= high)};
   };
-  return converted(call, binned(call, bins, Type::I64, scatter), x.type);
+  return converted(call, binned(call, bins, Type::I64, scatter), given);
 }
 
 }  // namespace

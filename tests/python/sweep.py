@@ -91,6 +91,10 @@ def widened(tensor):
     return wide.requires_grad_(tensor.requires_grad)
 
 
+def is_float_type(value):
+    return isinstance(value, torch.dtype) and value.is_floating_point
+
+
 def as_function(op, sample):
     """The call as a function of its tensors alone, and those tensors."""
     leaves, layout = tree_flatten((sample.input, sample.args, sample.kwargs))
@@ -98,6 +102,9 @@ def as_function(op, sample):
 
     def function(*tensors):
         given = dict(zip(places, tensors, strict=True))
+        if any(given[i].dtype != leaves[i].dtype for i in places):
+            # Widened inputs must not be narrowed again by a `dtype` argument.
+            given |= {i: torch.float64 for i, v in enumerate(leaves) if is_float_type(v)}
         first, args, kwargs = tree_unflatten(
             [given.get(i, v) for i, v in enumerate(leaves)], layout
         )
@@ -174,6 +181,8 @@ class Trial:
         self.is_traced = False
         self.is_dynamic = options.dynamic
         self.has_values = "empty" not in op.name and not op.name.startswith("resize")
+        # Of equally frequent values, eager's CPU kernel picks the least, and its CUDA kernel any.
+        self.has_values &= not (op.name == "mode" and self.has_ties and sample.input.is_cuda)
 
     def compiled(self, forward, backward):
         def partition(joint, *args, **kwargs):
@@ -219,6 +228,14 @@ class Trial:
         except Exception:
             return None
 
+    def fails_on_the_cpu(self):
+        """Eager's CUDA kernels do not check for a division by zero, and give any value."""
+        try:
+            outcome(self.function, self.tensors, torch.Tensor.cpu)
+        except RuntimeError as error:
+            return "ZeroDivisionError" in str(error)
+        return False
+
     def differs(self, got, want):
         def precise(group, i):
             return self.in_f64 and self.in_f64[group][i]
@@ -247,6 +264,8 @@ class Trial:
             self.is_dynamic = True  # Only symbolic tracing has sizes that depend on data.
             return self.run()
         except Exception as error:
+            if isinstance(error, gpucg.BadInput) and self.fails_on_the_cpu():
+                return "untraceable", f"eager fails on the CPU: {error.reason}"
             is_ours = isinstance(error, gpucg.Error) or (self.is_traced and self.without_compiler)
             return "crashed" if is_ours else "untraceable", f"{type(error).__name__}: {error}"
         if why := self.differs(got, want):
