@@ -134,7 +134,8 @@ TEST_F(Controls, InDoubtFollowTheDeviceOrAreNotChecked) {
   EXPECT_THAT(verdict({30, 1}, {60, 2}), HasSubstr("incomplete, since the host may have read"));
 }
 
-TEST_F(Controls, ArePrinted) { EXPECT_EQ(toString(s.module), R"text(loops sketch(x: f32[2], n: int) -> (t5: f32[2]) {
+TEST_F(Controls, ArePrinted) {
+  EXPECT_EQ(toString(s.module), R"text(loops sketch(x: f32[2], n: int) -> (t5: f32[2]) {
   t1: f32[2]
   for i < 2 {
     t1[i] = x[i] + 0.0
@@ -185,7 +186,8 @@ TEST_F(Controls, ArePrinted) { EXPECT_EQ(toString(s.module), R"text(loops sketch
 
   update x = t8
 }
-)text"); }
+)text");
+}
 
 TEST_F(Controls, AreVerified) {
   using loop::Branch;
