@@ -236,3 +236,27 @@ def test_as_strided_of_an_updated_input_checks_its_offset():
 def test_inference_mode():
     with torch.inference_mode():
         check(lambda x: (F.smooth_l1_loss(x, x.flip(0)), x.mul_(2).norm(dim=0)), (noise(3, 4),))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.pixel_shuffle(x, 2),
+        lambda x: F.pixel_unshuffle(x, 2),
+        lambda x: F.channel_shuffle(x, 2),
+        lambda x: torch.isin(x.round(), x[0, 0, 0].round()),
+        lambda x: torch.isin(x.round(), x[0, 0].round(), invert=True),
+        lambda x: torch.isin(1, x.round()),
+    ],
+)
+def test_operators_whose_decompositions_would_guard(function, dynamic):
+    check(function, (noise(3, 8, 4, 6, grad=True),), (noise(2, 12, 6, 10),), dynamic=dynamic)
+
+
+def test_foreach_operators_follow_from_their_names():
+    def function(*xs):
+        names = ("sign", "sigmoid", "tanh", "frac", "round", "erf")
+        return [getattr(torch, f"_foreach_{name}")(xs) for name in names]
+
+    check(function, (noise(3), noise(2, 2)))

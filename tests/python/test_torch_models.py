@@ -10,7 +10,7 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from gpucg._torch import private, seeds
+from gpucg._torch import private, seeds, updates
 
 aten = torch.ops.aten
 
@@ -185,7 +185,8 @@ def test_the_fx_wrapper_is_a_graph_module_with_the_inputs_names():
             functions.append(compiler.forward(*arguments))
             return functions[-1]
 
-        return private.differentiate(module, inputs, forward, forward, seeds.share_seeds)
+        hooks = seeds.share_seeds, updates.save_copies
+        return private.differentiate(module, inputs, forward, forward, *hooks)
 
     torch.compiler.reset()
     x, bias = noise(3, 4), noise(4)

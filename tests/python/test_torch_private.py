@@ -26,7 +26,7 @@ def traced(function, *inputs):
     def backend(module, examples):
         seen["sources"] = list(map(private.source_of, module.graph.find_nodes(op="placeholder")))
         compilers = compiler("forward"), compiler("backward")
-        return private.differentiate(module, examples, *compilers, note_joint)
+        return private.differentiate(module, examples, *compilers, note_joint, lambda *_: None)
 
     def note_joint(graph):
         seen["checkpointed"] = {n.target for n in graph.nodes if private.is_checkpointed(n)}

@@ -6,6 +6,8 @@ parts      runs of compiled nodes, with their inputs and results
 printer    a node's statements, by `writer` and its `rules`
 text       a part's `.ir` text
 host       the FX graph around the compiled parts
+updates    when inputs are overwritten
+overlap    the check of a call whose inputs may share memory
 private    all that uses PyTorch's private names
 """
 
@@ -19,7 +21,7 @@ import torch
 from torch import fx
 
 from gpucg import Options
-from gpucg._torch import private, seeds
+from gpucg._torch import overlap, private, seeds, updates
 from gpucg._torch.compiler import Compiler
 
 _ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
@@ -41,7 +43,14 @@ def compile_with(
     compiler: Compiler, module: fx.GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
     prepare = (lambda _: None) if compiler.options.fallback_random else seeds.share_seeds
-    return private.differentiate(module, inputs, compiler.forward, compiler.backward, prepare)
+    function = private.differentiate(
+        module, inputs, compiler.forward, compiler.backward, prepare, updates.save_copies
+    )
+    if not compiler.unchecked.updated:
+        return function
+    placeholders = enumerate(module.graph.find_nodes(op="placeholder"))
+    free_offsets = {i for i, node in placeholders if private.has_symbolic_offset(node)}
+    return overlap.checked(function, compiler.unchecked, inputs, input_names(module), free_offsets)
 
 
 def input_names(module: fx.GraphModule) -> list[str]:

@@ -11,9 +11,10 @@ from torch import fx
 
 from gpucg import Options, Unsupported, _programs, _wrappers
 from gpucg._native import Program
-from gpucg._torch import parts, private, seeds
+from gpucg._torch import parts, private, seeds, updates
 from gpucg._torch.host import Host
-from gpucg._torch.nodes import is_update
+from gpucg._torch.nodes import is_update, operand
+from gpucg._torch.overlap import Mutations
 from gpucg._torch.parts import Part, Step
 from gpucg._torch.placement import Place, Placement, device_of
 from gpucg._torch.text import Text, can_be_input, text_of
@@ -29,6 +30,7 @@ class Compiler:
         self, options: Options, input_names: Sequence[str] = (), build: Build = _programs.build
     ) -> None:
         self.options = options
+        self.unchecked = Mutations()  # Empty if the forward program itself finds any overlap.
         self._input_names = input_names
         self._build = build
         self._programs: dict[str, Program] = {}
@@ -45,13 +47,20 @@ class Compiler:
             if place is not None and place < len(self._input_names):
                 self._wishes[node.name] = self._input_names[place]
         self._static = {inputs[i].name for i in private.static_inputs() if i < len(inputs)}
-        return self._compile(module, "forward")
+        updated = list(private.updated_inputs(module.graph))
+        function, steps = self._compile(module, "forward")
+        self._static -= {node.name for node, _, _ in updated}  # The backward gets copies.
+        if not _sees_all_overlap(steps, updated):
+            merged = {place for _, place, is_base in updated if is_base}
+            self.unchecked = Mutations({place for _, place, _ in updated}, merged)
+        return function
 
     def backward(self, module: fx.GraphModule, _: Sequence[Any] = ()) -> _wrappers.Boxed:
-        return self._compile(module, "backward")
+        return self._compile(module, "backward")[0]
 
-    def _compile(self, module: fx.GraphModule, name: str) -> _wrappers.Boxed:
+    def _compile(self, module: fx.GraphModule, name: str) -> tuple[_wrappers.Boxed, list[Step]]:
         seeds.complete_replays(module.graph)
+        updates.schedule(module.graph, device_of(_values_of(module)))
         refused: dict[Hashable, str] = {}
         while True:
             placement = self._place(module, refused)
@@ -71,15 +80,16 @@ class Compiler:
             else:
                 host.run_in_eager(step)
         inputs = list(enumerate(module.graph.find_nodes(op="placeholder")))
-        return _wrappers.wrap(
+        function = _wrappers.wrap(
             host.finish(),
             self.options,
             static_inputs=[i for i, node in inputs if node.name in self._static],
             updated_inputs=[i for i, node in inputs if node in placement.updated],
         )
+        return function, steps
 
     def _place(self, module: fx.GraphModule, refused: dict[Hashable, str]) -> Placement:
-        values = private.leaves_of([node.meta.get("val") for node in module.graph.nodes])
+        values = _values_of(module)
         context = Context(self.options, private.fake_mode_of(values), refused)
         placement = Placement(module, context, device_of(values), self._wishes)
         if not self.options.fallback:
@@ -132,6 +142,18 @@ class Compiler:
         for node, reason in placement.fallbacks.items():
             log.info("gpucg: %s", _describe(node, reason))
             _programs.warn_once(f"{_title(node)} is unsupported, and runs in eager")
+
+
+def _values_of(module: fx.GraphModule) -> list[Any]:
+    return private.leaves_of([node.meta.get("val") for node in module.graph.nodes])
+
+
+def _sees_all_overlap(steps: list[Step], updated: list[tuple[fx.Node, int, bool]]) -> bool:
+    """Whether one program does all the reading and writing, on the caller's own tensors."""
+    if len(steps) != 1 or not isinstance(steps[0], Part):
+        return False
+    written = {operand(node) for node in steps[0].nodes if is_update(node)}
+    return all(node in written and not is_base for node, _, is_base in updated)
 
 
 def _title(node: fx.Node) -> str:

@@ -39,6 +39,7 @@ def cut(graph: fx.Graph, placement: Placement) -> list[Step]:
     hosts = [*(step for step in steps if not isinstance(step, Part)), graph.output_node()]
 
     shared = {source for part in parts for source in _gather(part, placement)}
+    stored = {node for node in shared if not is_update(node)}  # An update is read from its input.
     for node in _wanted_by_host(hosts, shared, placement):
         part = owners[placement.base_of(node)]
         part.results.append(node)
@@ -46,7 +47,7 @@ def cut(graph: fx.Graph, placement: Placement) -> list[Step]:
     for part in parts:
         part.inputs = sorted(_gather(part, placement), key=order.__getitem__)
         part.nodes = sorted(set(part.nodes), key=order.__getitem__)
-        part.results += [node for node in part.nodes if node in shared and owners.get(node) is part]
+        part.results += [node for node in part.nodes if node in stored and owners.get(node) is part]
         part.results = sorted(set(part.results), key=order.__getitem__)
         part.fetched = _fetched_for_others(part, graph, placement)
     return steps

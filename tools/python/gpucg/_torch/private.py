@@ -14,12 +14,21 @@ from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as functorch_config
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    ForwardTokenAOTInput,
+    InputMutationAOTOutput,
+    PlainAOTInput,
+)
 from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
 from torch._guards import TracingContext, detect_fake_mode
 from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, unset_fake_temporarily
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch._subclasses.fake_tensor import (
+    FakeTensor,
+    FakeTensorMode,
+    get_plain_tensors,
+    unset_fake_temporarily,
+)
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 Compiler = Callable[[fx.GraphModule, Sequence[Any]], Callable[..., Any]]
@@ -34,6 +43,7 @@ def differentiate(
     forward: Compiler,
     backward: Compiler,
     prepare_joint: Callable[[fx.Graph], None],
+    finish_halves: Callable[[fx.Graph, fx.Graph, int], None],
 ) -> Callable[..., Any]:
     """Traces to functional ATen graphs, which keep their mutations of inputs, and compiles them."""
 
@@ -41,7 +51,11 @@ def differentiate(
         prepare_joint(joint.graph)
         # The other way passes generators around, which only Inductor's CUDA graphs know about.
         with functorch_config.patch(graphsafe_rng_functionalization=False):
-            return min_cut_rematerialization_partition(joint, joint_inputs, **keywords)
+            halves = min_cut_rematerialization_partition(joint, joint_inputs, **keywords)
+        finish_halves(halves[0].graph, halves[1].graph, keywords["num_fwd_outputs"])
+        for half in halves:
+            half.recompile()
+        return halves
 
     def boxed_backward(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         # Dynamo wraps the result, and passes on only the attributes that it has of its own.
@@ -68,6 +82,36 @@ def place_before_autograd(placeholder: fx.Node) -> int | None:
     """Which input of Dynamo's graph an input of AOTAutograd's is, if it is one."""
     description = placeholder.meta.get("desc")
     return description.idx if isinstance(description, PlainAOTInput) else None
+
+
+def updated_after(forward: fx.Graph) -> list[fx.Node]:
+    """The inputs that AOTAutograd itself overwrites, with results of the graph."""
+    results = forward.output_node().meta.get("desc", ())
+    updated = {r.mutated_input for r in results if isinstance(r, InputMutationAOTOutput)}
+    return [n for n in forward.find_nodes(op="placeholder") if n.meta.get("desc") in updated]
+
+
+def updated_inputs(forward: fx.Graph) -> Iterator[tuple[fx.Node, int, bool]]:
+    """Each with its place in Dynamo's graph, and whether it is the base of several there."""
+    context = TracingContext.try_get()
+    if context is None or context.fw_metadata is None:
+        return
+    described = [n for n in forward.find_nodes(op="placeholder") if "desc" in n.meta]
+    inputs = [n for n in described if not isinstance(n.meta["desc"], ForwardTokenAOTInput)]
+    for node, info in zip(inputs, context.fw_metadata.input_info, strict=False):
+        origin, is_base = node.meta["desc"], False
+        while inner := getattr(origin, "base_of", None) or getattr(origin, "base", None):
+            origin, is_base = inner, is_base or hasattr(origin, "base_of")
+        if info.mutates_data and isinstance(origin, PlainAOTInput):
+            yield node, origin.idx, is_base
+
+
+def has_symbolic_offset(placeholder: fx.Node) -> bool:
+    """Of an input of Dynamo's graph."""
+    value = placeholder.meta.get("example_value")
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+        return False
+    return not expression_of(value.storage_offset()).is_number
 
 
 def static_inputs() -> list[int]:
@@ -167,6 +211,22 @@ def guarded_facts(shape_env: Any) -> list[sympy.Basic]:
             sides = ((sympy.Ge, bounds.lower), (sympy.Le, bounds.upper))
             facts += [rel(symbol, end, evaluate=False) for rel, end in sides if end.is_Integer]
     return facts + [shape_env.replace(guard.expr) for guard in shape_env.guards]
+
+
+# Real tensors.
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    """Whether it is of a subclass that keeps its elements in other tensors."""
+    return bool(is_traceable_wrapper_subclass(tensor))
+
+
+def inner_tensors(wrapper: torch.Tensor) -> list[torch.Tensor]:
+    return [t for t in get_plain_tensors(wrapper, out=[]) if isinstance(t, torch.Tensor)]
 
 
 # Fake tensors.

@@ -113,6 +113,43 @@ def _broadcast_in_dim(call: Call) -> str:
     return f"expand(reshape({call['a']}, {shape}), {call['out_sizes']})"
 
 
+def _rearranged(call: Call, kept: int, split: list[Any], order: list[int]) -> str:
+    """Splits all but the first `kept` dimensions, permutes the pieces, and joins them again."""
+    shape = call.writer.text([*call.arguments["self"].shape[:kept], *split])
+    dims = [*range(kept), *(kept + dim for dim in order)]
+    return f"reshape(permute(reshape({call['self']}, {shape}), {dims}), {call['out_sizes']})"
+
+
+def _pixel_shuffle(call: Call) -> str:
+    source, factor = call.arguments["self"], call.arguments["upscale_factor"]
+    split = [call.result.shape[-3], factor, factor, *source.shape[-2:]]
+    return _rearranged(call, source.dim() - 3, split, [0, 3, 1, 4, 2])
+
+
+def _pixel_unshuffle(call: Call) -> str:
+    (height, width), factor = call.result.shape[-2:], call.arguments["downscale_factor"]
+    return _rearranged(call, call.result.dim() - 2, [height, factor, width, factor], [1, 3, 0, 2])
+
+
+def _channel_shuffle(call: Call) -> str:
+    (_, channels, *rest), groups = call.result.shape, call.arguments["groups"]
+    order = [1, 0, *range(2, 2 + len(rest))]
+    return _rearranged(call, 1, [groups, channels // groups, *rest], order)
+
+
+def _isin(call: Call) -> str:
+    if not sizes.symbols_of(call.result) | sizes.symbols_of(call.arguments["test_elements"]):
+        raise refuse("isin with fixed sizes")  # The decomposition can then choose to sort.
+    elements, tests = call["elements"], call["test_elements"]
+    found = f"any(eq(unsqueeze({elements}, -1), flatten({tests})), -1)"
+    return f"logical_not({found})" if call.arguments["invert"] else found
+
+
+def _isin_one(call: Call) -> str:
+    found = f"any(eq({call['test_elements']}, {call['element']}))"
+    return f"logical_not({found})" if call.arguments["invert"] else found
+
+
 def _assert_scalar(call: Call) -> None:
     call.writer.emit(f"assert_scalar({call['self']}, {call['assert_msg']})")
 
@@ -160,6 +197,12 @@ _ROWS: dict[str, str | Rule] = {
     "native_batch_norm": _batch_norm,
     "take": "index(flatten({self}), [{index}])",
     "_local_scalar_dense": "item({self})",
+    # Their decompositions would guard on sizes.
+    "pixel_shuffle": _pixel_shuffle,
+    "pixel_unshuffle": _pixel_unshuffle,
+    "channel_shuffle native_channel_shuffle": _channel_shuffle,
+    "isin.Tensor_Tensor": _isin,
+    "isin.Scalar_Tensor": _isin_one,
     # Assertions.
     "_assert_scalar": _assert_scalar,
     "sym_constrain_range sym_constrain_range_for_size": _constrain_range,
@@ -191,16 +234,16 @@ _ROWS: dict[str, str | Rule] = {
     ),
 }
 
-# What the `_foreach` operators, of which optimizers are made, do to each tensor.
-_SAME_FOR_EACH = "abs add clamp_max clamp_min div exp lerp log mul neg pow reciprocal sqrt sub"
+# What the `_foreach` operators, of which optimizers are made, do to each tensor, where
+# that is not the elementwise operator of the same name.
 _EACH: dict[str, Callable[..., torch.Tensor]] = {
-    **{name: getattr(torch, name) for name in _SAME_FOR_EACH.split()},
     "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=_number(value)),
     "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=_number(value)),
     "copy": torch.ops.aten.copy,
     "maximum": torch.clamp_min,
     "minimum": torch.clamp_max,
     "norm": torch.linalg.vector_norm,
+    "zero": torch.zeros_like,
 }
 
 ROWS: dict[str, str | Rule] = {key: row for keys, row in _ROWS.items() for key in keys.split()}
@@ -221,10 +264,17 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _for_each(name: str, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+def _each(name: str) -> Callable[..., torch.Tensor] | None:
+    packet = getattr(torch.ops.aten, name, None)
+    forms = [getattr(packet, form) for form in packet.overloads()] if packet else []
+    is_elementwise = any(torch.Tag.pointwise in form.tags for form in forms)
+    return _EACH.get(name, getattr(torch, name, None) if is_elementwise else None)
+
+
+def _for_each(each: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
     count = len(next(arg for arg in args if isinstance(arg, list)))
     rows = zip(*(arg if isinstance(arg, list) else [arg] * count for arg in args), strict=True)
-    return [_EACH[name](*row, **kwargs) for row in rows]
+    return [each(*row, **kwargs) for row in rows]
 
 
 def decomposition_for(op: Any) -> Callable[..., Any] | None:
@@ -233,6 +283,6 @@ def decomposition_for(op: Any) -> Callable[..., Any] | None:
         # The elementwise primitives are ATen's operators, less broadcasting and promotion.
         function: Callable[..., Any] | None = getattr(torch, name.removeprefix("prims."), None)
         return function
-    if name.startswith("_foreach_") and name.removeprefix("_foreach_") in _EACH:
-        return functools.partial(_for_each, name.removeprefix("_foreach_"))
+    if name.startswith("_foreach_") and (each := _each(name.removeprefix("_foreach_"))):
+        return functools.partial(_for_each, each)
     return private.decomposition_of(op)
