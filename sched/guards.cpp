@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "ir/ranges.h"
 #include "ir/tile/layout.h"
@@ -80,10 +81,10 @@ std::vector<Condition> Guards::conditions() const {
   // Later conditions tend to be about the factors of what earlier ones are about.
   std::vector<Condition> kept;
   Facts later = context_->facts;
-  for (auto condition = conditions_.rbegin(); condition != conditions_.rend(); ++condition) {
-    if (later.knownDivisor(condition->value) == 0) continue;
-    kept.insert(kept.begin(), *condition);
-    later.assume(*condition);
+  for (const Condition& condition : std::views::reverse(conditions_)) {
+    if (later.knownDivisor(condition.value) == 0) continue;
+    kept.insert(kept.begin(), condition);
+    later.assume(condition);
   }
   for (const Index& magnitude : narrow_) kept.push_back(lessEqual(magnitude, kNarrowLimit));
   return kept;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "ir/index/simplify.h"
@@ -25,6 +26,7 @@ bool loads(const Nest& nest, BufferId buffer) {
 Nest copyOf(BufferId to, BufferId from, const Context& context) {
   const Buffer& buffer = context.buffers[to];
   std::vector<loop::Axis> axes;
+  axes.reserve(buffer.sizes.size());
   for (const Index& size : buffer.sizes)
     axes.push_back({.name = fmt::format("i{}", axes.size()), .extent = size});
   const std::vector<Index> subscripts = mapped(axes, &loop::Axis::variable);
@@ -50,9 +52,8 @@ class BlockPlanner {
     for (const auto& [to, from] : replacements) {
       if (storage_[from] == from && canOverwrite(to, from)) storage_[from] = to;
     }
-    for (auto nest = block_.nests.rbegin(); nest != block_.nests.rend(); ++nest) {
-      if (continuesChain(*nest))
-        storage_[nest->update->base] = storage_[nest->stores.front().buffer];
+    for (const Nest& nest : std::views::reverse(block_.nests)) {
+      if (continuesChain(nest)) storage_[nest.update->base] = storage_[nest.stores.front().buffer];
     }
   }
 

@@ -93,17 +93,17 @@ GeneratedVariant generate(const loop::Nest& nest, Plan plan, const std::string& 
 }  // namespace
 
 std::vector<GeneratedVariant> generateVariants(const loop::Nest& nest, const std::string& name,
-                                               const Context& outer, std::size_t rank) {
+                                               const Context& context, std::size_t rank) {
   if (loop::volumeOf(nest.axes) == 0) return {};
-  const Context context = whereLaunched(nest, outer);
+  const Context launched = whereLaunched(nest, context);
   std::vector<GeneratedVariant> variants;
   std::vector<Guards> taken;
   for (const Rung& rung : kLadder) {
-    Plan plan = planOf(nest, Guards(context, rung.latitude), rank);
+    Plan plan = planOf(nest, Guards(launched, rung.latitude), rank);
     const auto catchesAll = [&](const Guards& earlier) { return plan.guards.implies(earlier); };
     if (std::ranges::any_of(taken, catchesAll)) continue;
     taken.push_back(plan.guards);
-    variants.push_back(generate(nest, std::move(plan), name + std::string(rung.suffix), context));
+    variants.push_back(generate(nest, std::move(plan), name + std::string(rung.suffix), launched));
     if (variants.back().guards.empty()) break;
   }
   return variants;

@@ -104,14 +104,22 @@ class Simplifier {
   }
 
   Index applyRules(const Atom& atom) {
+    const bool divides = atom.kind() == AtomKind::FloorDiv || atom.kind() == AtomKind::Mod;
+    return divides ? simplifyDivision(atom) : simplifyExtremum(atom);
+  }
+
+  Index simplifyExtremum(const Atom& atom) const {
+    const bool wantsLeast = atom.kind() == AtomKind::Min;
+    if (facts_.proves(lessEqual(atom.left(), atom.right())))
+      return wantsLeast ? atom.left() : atom.right();
+    if (facts_.proves(lessEqual(atom.right(), atom.left())))
+      return wantsLeast ? atom.right() : atom.left();
+    return Index(atom);
+  }
+
+  Index simplifyDivision(const Atom& atom) {
     const Index& a = atom.left();
     const Index& b = atom.right();
-    if (atom.kind() == AtomKind::Min || atom.kind() == AtomKind::Max) {
-      const bool wantsLeast = atom.kind() == AtomKind::Min;
-      if (facts_.proves(lessEqual(a, b))) return wantsLeast ? a : b;
-      if (facts_.proves(lessEqual(b, a))) return wantsLeast ? b : a;
-      return Index(atom);
-    }
     const bool wantsQuotient = atom.kind() == AtomKind::FloorDiv;
     if (!wantsQuotient && facts_.proves(equal(Index(atom), 0))) return 0;
     for (const std::int64_t quotient : {0, 1}) {

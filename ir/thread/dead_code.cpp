@@ -1,6 +1,7 @@
 #include "ir/thread/dead_code.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace gpucg::thread {
 namespace {
@@ -54,12 +55,12 @@ class Liveness {
   }
 
   void mark(const Block& block) {
-    for (auto instruction = block.rbegin(); instruction != block.rend(); ++instruction) {
-      mark(instruction->otherwise);
-      mark(instruction->body);
-      if (!isNeeded(*instruction)) continue;
-      for (const RegisterId operand : instruction->operands) mark(operand);
-      if (instruction->mask) mark(*instruction->mask);
+    for (const Instruction& instruction : std::views::reverse(block)) {
+      mark(instruction.otherwise);
+      mark(instruction.body);
+      if (!isNeeded(instruction)) continue;
+      for (const RegisterId operand : instruction.operands) mark(operand);
+      if (instruction.mask) mark(*instruction.mask);
     }
   }
 

@@ -5,10 +5,14 @@
 namespace gpucg::thread {
 namespace {
 
-std::optional<std::int64_t> computed(Scalar op, std::int64_t a, std::int64_t b) {
+std::optional<std::int64_t> computed(Scalar op, Type result, std::int64_t a, std::int64_t b) {
   const auto x = static_cast<std::uint64_t>(a);
   const auto y = static_cast<std::uint64_t>(b);
   switch (op) {
+    case Scalar::Cast:
+      return isFloat(result) ? std::nullopt : std::optional(a);
+    case Scalar::Not:
+      return result == Type::Bool ? a ^ 1 : ~a;
     case Scalar::Neg:
       return static_cast<std::int64_t>(-x);
     case Scalar::Add:
@@ -77,10 +81,9 @@ std::optional<Value> Builder::fold(Scalar op, Type result, std::span<const Value
   }
   if ((op == Scalar::Cast || op == Scalar::Bitcast) && first.type() == result) return first;
   if (isFloat(first.type())) return std::nullopt;
-  if (a && op == Scalar::Cast && !isFloat(result)) return integer(result, a->integer());
-  if (a && op == Scalar::Not && result == Type::Bool) return boolean(a->isZero());
   if (a && b) {
-    if (const auto value = computed(op, a->integer(), b->integer())) return integer(result, *value);
+    if (const auto value = computed(op, result, a->integer(), b->integer()))
+      return integer(result, *value);
   }
   if (operands.size() != 2) return std::nullopt;
   if (b) return absorbed(op, first, last, b->integer());

@@ -84,8 +84,10 @@ class Printer {
   }
 
   void print(const Sorting& sorting) {
-    if (sorting.from)
-      return line(1, fmt::format("merge runs of {} into {}", sorting.mergedRun, sorting.run));
+    if (sorting.from) {
+      line(1, fmt::format("merge runs of {} into {}", sorting.mergedRun, sorting.run));
+      return;
+    }
     print(sorting.body, 1);
     line(1, fmt::format("sort {} runs of {} in shared memory", sorting.rows, sorting.run));
   }

@@ -120,7 +120,12 @@ Element gcd(const Operands& a) {
   return convert(-larger, a.type());
 }
 
-Element lcm(const Operands& a) { return magnitude(apply(Scalar::TruncDiv, a[0], gcd(a)) * a[1]); }
+/// As in C, narrow integers are multiplied in 32 bits, and wrap only after the sign is gone.
+Element lcm(const Operands& a) {
+  const Type type = promote(a.type(), Type::I32);
+  const Element share = apply(Scalar::TruncDiv, convert(a[0], type), convert(gcd(a), type));
+  return convert(magnitude(share * convert(a[1], type)), a.type());
+}
 
 }  // namespace
 

@@ -212,7 +212,8 @@ std::vector<Elementwise> basicFunctions() {
 
       {"positive(input)", kNumbers, [](In a) { return a[0]; }},
       {"neg(input)", kNumbers, Scalar::Neg},
-      {"abs(input)", kNumbers, Scalar::Abs},
+      {"abs(input)", kAnyType,
+       [](In a) { return a.type() == Type::Bool ? a[0] : magnitude(a[0]); }},
       {"add(input, other, alpha=1)", kAnyType, [](In a) { return a[0] + scaledOther(a); }},
       {"sub(input, other, alpha=1)", kNumbers, subtract},
       {"rsub(input, other, alpha=1)", kNumbers,

@@ -164,8 +164,9 @@ class SortEmitter {
       body_.provide(sorting_.sort, place, {cast(position, Type::I64)});
       body_.store(sorting_.body.stores.front(), place);
     };
-    if (!sorting_.to) return finish();
-    builder_.when(writer_.uniform(length_, Type::I64) <= sorting_.run, finish, [&] {
+    const Value isLast =
+        sorting_.to ? writer_.uniform(length_, Type::I64) <= sorting_.run : builder_.boolean(true);
+    builder_.when(isLast, finish, [&] {
       const Value offset = *place[0].at.base * writer_.uniform(length_, type_) + *place[1].at.base;
       const Mask isInside = both(place[0].isInside, place[1].isInside);
       const BufferId positions = sorting_.to->positions;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "ir/loop/builder.h"
 #include "ir/ranges.h"
@@ -256,12 +257,12 @@ class Inliner {
 };
 
 void removeUnread(std::vector<Nest>& nests, Kept needed) {
-  for (auto nest = nests.rbegin(); nest != nests.rend(); ++nest) {
-    std::erase_if(nest->stores,
+  for (Nest& nest : std::views::reverse(nests)) {
+    std::erase_if(nest.stores,
                   [&](const loop::Store& store) { return !needed.contains(store.buffer); });
-    if (nest->stores.empty()) continue;
-    loop::removeDeadNodes(*nest);
-    for (const BufferId buffer : buffersReadBy(*nest)) needed.insert(buffer);
+    if (nest.stores.empty()) continue;
+    loop::removeDeadNodes(nest);
+    for (const BufferId buffer : buffersReadBy(nest)) needed.insert(buffer);
   }
   std::erase_if(nests, [](const Nest& nest) { return nest.stores.empty(); });
 }

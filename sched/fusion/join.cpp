@@ -63,12 +63,18 @@ std::variant<Nest, Refusal> splice(const Placed& first, const Placed& second, co
   return joined;
 }
 
+bool isEmpty(const Nest& nest) { return loop::volumeOf(loop::allAxesOf(nest)) == 0; }
+
 /// Why the two cannot share a kernel, whatever their axes.
 std::optional<Refusal> clashOf(const Nest& first, const Nest& second) {
   const auto either = [&](loop::NodeKind kind) { return has(first, kind) || has(second, kind); };
+  if (isEmpty(first) || isEmpty(second)) return Refusal{"one has no elements"};
   if (first.update || second.update) return Refusal{"an update has a kernel of its own"};
   if (either(loop::NodeKind::Sort)) return Refusal{"a sort has kernels of its own"};
-  if (either(loop::NodeKind::Scan) && !first.reduced.empty() && !second.reduced.empty()) {
+  if (first.reduced.empty() || second.reduced.empty()) return std::nullopt;
+  if (findContraction(first) || findContraction(second))
+    return Refusal{"a matrix product shares its kernel with no other reduction"};
+  if (either(loop::NodeKind::Scan)) {
     const auto feedsSecond = [&](const loop::Store& store) {
       return holds(buffersReadBy(second), store.buffer);
     };
@@ -79,17 +85,11 @@ std::optional<Refusal> clashOf(const Nest& first, const Nest& second) {
   return std::nullopt;
 }
 
-bool isEmpty(const Nest& nest) { return loop::volumeOf(loop::allAxesOf(nest)) == 0; }
-
 }  // namespace
 
 std::variant<Nest, Refusal> join(const Nest& first, const Nest& second, const Context& context) {
-  if (isEmpty(first) || isEmpty(second)) return Refusal{"one has no elements"};
   if (const auto clash = clashOf(first, second)) return *clash;
   const bool hasProduct = findContraction(first) || findContraction(second);
-  if (hasProduct && !first.reduced.empty() && !second.reduced.empty()) {
-    return Refusal{"a matrix product shares its kernel with no other reduction"};
-  }
   Refusal refusal{"their loops do not match"};
   for (const bool firstHosts : {true, false}) {
     const Nest& host = firstHosts ? first : second;

@@ -46,7 +46,7 @@ BlockShape ProductModel::blockOf(const ProductShape& shape) const {
       shape.tile.row / (shape.warps.row * once.row) * step->operands[0].registerCount() +
       shape.tile.column / (shape.warps.column * once.column) * step->operands[1].registerCount();
   double registers = kBaseRegisters +
-                     shape.tile.row * shape.tile.column / threads * sumBytes / 4.0 +
+                     shape.tile.row * shape.tile.column * sumBytes / (4.0 * threads) +
                      2 * fragments * byteSize(step->type) / 4.0;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const double held = operands[i].isCopied ? 0 : operands[i].lanes * sumBytes / 4.0 + 1;

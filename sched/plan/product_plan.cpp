@@ -95,10 +95,11 @@ class ProductPlanner {
     const Access* largest = nullptr;
     for (const Access& access : accesses_) {
       const bool isOwn = access.load && needed[*access.load];
-      if (isOwn && (!largest || access.bytes() > largest->bytes())) largest = &access;
+      if (isOwn && (largest == nullptr || access.bytes() > largest->bytes())) largest = &access;
     }
-    const bool liesAlongFree = largest && leastStride(*largest, contraction_.free[side]) <
-                                              leastStride(*largest, dependence_.reduced());
+    const bool liesAlongFree =
+        largest != nullptr && leastStride(*largest, contraction_.free[side]) <
+                                  leastStride(*largest, dependence_.reduced());
     const Region region{.nest = &nest_,
                         .root = value,
                         .dimensions = {batch_, free_[side], depth_},

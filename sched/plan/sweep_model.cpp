@@ -57,6 +57,23 @@ double granulesTouched(double granule, double bytes, std::array<Run, 3> runs) {
 
 double wordsOf(Type type) { return std::max(1, byteSize(computeType(type)) / 4); }
 
+/// A resident row keeps each value of an earlier pass from which a later one computes anew.
+double wordsKeptFor(const tile::Body& body, const std::vector<bool>& used,
+                    const std::vector<double>& earlier) {
+  const loop::Dependence dependence = body.dependence();
+  std::set<NodeId> kept;
+  for (NodeId id = 0; id < std::ssize(used); ++id) {
+    if (!used[id] || earlier[id] > 0 || body.nodes[id].kind == NodeKind::Reduce) continue;
+    for (const NodeId use : loop::usesOf(body.nodes[id])) {
+      if (earlier[use] > 0 && (dependence.of(use) & kColumnBit) != 0) kept.insert(use);
+    }
+  }
+  double words = 0;
+  for (const NodeId id : kept)
+    words += ((dependence.of(id) & kLaneBit) != 0 ? body.lanes : 1) * wordsOf(body.nodes[id].type);
+  return words;
+}
+
 double longestLoadChain(const tile::Body& body) {
   std::vector<double> chains;
   for (const loop::Node& node : body.nodes) {
@@ -122,26 +139,23 @@ SweepModel::SweepModel(const tile::Body& body, int edgeElements, std::span<const
 }
 
 void SweepModel::countPasses(const tile::Body& body, std::span<const tile::Pass> passes) {
-  const loop::Dependence dependence = body.dependence();
-  const auto copies = [&](NodeId id) { return (dependence.of(id) & kLaneBit) != 0 ? lanes_ : 1; };
   passesOf_.resize(body.nodes.size());
   for (const tile::Pass& pass : passes) {
     const std::vector<bool> used = loop::reachableFrom(body.nodes, body.rootsOf(pass), false);
-    // A resident row keeps each value of an earlier pass from which this one computes anew.
-    std::vector<NodeId> kept;
-    for (NodeId id = 0; id < std::ssize(used); ++id) {
-      if (!used[id] || passesOf_[id] > 0 || body.nodes[id].kind == NodeKind::Reduce) continue;
-      for (const NodeId use : loop::usesOf(body.nodes[id])) {
-        if (passesOf_[use] > 0 && (dependence.of(use) & kColumnBit) != 0) addOnce(kept, use);
-      }
-    }
-    double words = 0;
-    for (const NodeId id : kept) words += copies(id) * wordsOf(body.nodes[id].type);
-    keptRegisters_ = std::max(keptRegisters_, words);
+    keptRegisters_ = std::max(keptRegisters_, wordsKeptFor(body, used, passesOf_));
     for (NodeId id = 0; id < std::ssize(used); ++id) passesOf_[id] += used[id] ? 1 : 0;
     reducingPasses_ += pass.reductions.empty() && pass.scans.empty() ? 0 : 1;
     scans_ = scans_ || !pass.scans.empty();
   }
+}
+
+void SweepModel::countReducer(const tile::Body& body, const loop::Node& node) {
+  for (const NodeId operand : node.operands) {
+    stateRegisters_ += (direction_ == Along::Rows ? lanes_ : 1) * wordsOf(body.nodes[operand].type);
+  }
+  const double cost = (lanes_ + 1) * (node.operands.size() == 1 ? 1 : 8) * (scans_ ? 2 : 1);
+  onceInstructions_.element += cost;
+  loopedInstructions_.element += cost;
 }
 
 void SweepModel::countInstructions(const tile::Body& body) {
@@ -150,13 +164,7 @@ void SweepModel::countInstructions(const tile::Body& body) {
   for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
     const loop::Node& node = body.nodes[id];
     if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan) {
-      for (const NodeId operand : node.operands) {
-        stateRegisters_ +=
-            (direction_ == Along::Rows ? lanes_ : 1) * wordsOf(body.nodes[operand].type);
-      }
-      const double cost = (lanes_ + 1) * (node.operands.size() == 1 ? 1 : 8) * (scans_ ? 2 : 1);
-      onceInstructions_.element += cost;
-      loopedInstructions_.element += cost;
+      countReducer(body, node);
       continue;
     }
     const auto charge = [&](AxisSet dimensions, double each) {

@@ -63,6 +63,7 @@ class SweepModel {
   };
 
   void countPasses(const tile::Body& body, std::span<const tile::Pass> passes);
+  void countReducer(const tile::Body& body, const loop::Node& node);
   void countInstructions(const tile::Body& body);
   int registers(const SweepShape& shape) const;
   int sharedBytes(const SweepShape& shape) const;

@@ -202,16 +202,15 @@ class SweepPlanner {
     }
   }
 
+  void consider(std::size_t index, const SweepModel& model, const SweepShape& shape) {
+    const std::size_t vectors = std::size_t{1} * shape.repeats.row * shape.repeats.column;
+    const std::size_t nodes = vectors * bodies_[index].body.lanes * region_.nest->nodes.size();
+    if (vectors > 1 && nodes > kMaxUnrolledNodes) return;
+    if (const auto seconds = model.seconds(shape)) candidates_.push_back({index, shape, *seconds});
+  }
+
   void addRepeats(std::size_t index, const SweepModel& model, Point threads) {
     const Vectorized& vectorized = bodies_[index];
-    const auto consider = [&](const SweepShape& shape) {
-      const std::size_t vectors = std::size_t{1} * shape.repeats.row * shape.repeats.column;
-      if (vectors > 1 &&
-          vectors * vectorized.body.lanes * region_.nest->nodes.size() > kMaxUnrolledNodes)
-        return;
-      if (const auto seconds = model.seconds(shape))
-        candidates_.push_back({index, shape, *seconds});
-    };
     const double steps = ceilRatio(model.columns(), threads.column);
     const bool mayReside =
         steps <= kMaxResidentVectors &&
@@ -220,17 +219,17 @@ class SweepPlanner {
     // Each row has its edges in other places.
     const bool oneRow = vectorized.edges && vectorized.body.vectorDimension == Sweep::kColumn;
     for (int down = 1; down <= (oneRow ? 1 : kMaxLoopedVectors); down *= 2) {
-      if (down > 1 && threads.row * down / 2 >= model.rows()) break;
+      if (down > 1 && threads.row * down >= 2 * model.rows()) break;
       if (mayReside && (down == 1 || down * steps <= kMaxLoopedVectors)) {
-        consider({.threads = threads, .repeats = {down, static_cast<int>(steps)}});
+        consider(index, model, {.threads = threads, .repeats = {down, static_cast<int>(steps)}});
       }
       for (int along = 1; along * down <= kMaxLoopedVectors && along < 2 * steps; along *= 2) {
         if (mayReside && along >= steps) break;
         SweepShape shape{.threads = threads, .repeats = {down, along}, .isResident = false};
-        consider(shape);
+        consider(index, model, shape);
         for (const int splits : splitsWorthTrying(model, shape)) {
           shape.splits = splits;
-          consider(shape);
+          consider(index, model, shape);
         }
       }
     }

@@ -169,7 +169,8 @@ WITH_OPTIONS = """
     gelu(c); gelu(c, approximate="tanh"); leaky_relu(a, 0.2); elu(a, 2.0); celu(a, 0.5)
     softplus(a, 2.0, 3.0); threshold(a, 1, 5); hardtanh(a, 0, 3); softshrink(a, 1.0)
     softsign(f32(c)); tanhshrink(f32(c)); a == 0.1; a < 300
-    gcd(a, b); lcm(c, d); ldexp(c, i32(d)); ldexp(c, f32(d) / 8); frexp(a)[0]; frexp(a)[1]; angle(a)
+    gcd(a, b); lcm(c, d); ldexp(c, i32(d)); frexp(a)[0]; frexp(a)[1]; angle(a)
+    ldexp(f32(c), f32(d) / 8)
     float_power(a, b); rsub(a, b, alpha=2); isclose(a, b, rtol=0.2); isclose(a, b, 0.0, 1.0, true)
     gelu_backward(d, c); gelu_backward(d, c, approximate="tanh"); silu_backward(d, c)
     sigmoid_backward(c, d); tanh_backward(c, d); threshold_backward(a, b, 1)

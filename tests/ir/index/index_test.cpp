@@ -157,6 +157,7 @@ class Sample {
 };
 
 TEST(IndexProperties, EveryAnswerAgreesWithPlainEvaluation) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
   const unsigned seeds = std::getenv("GPUCG_FULL_TESTS") != nullptr ? 100'000 : 4000;
   unsigned proofs = 0;
   for (unsigned seed = 0; seed < seeds; ++seed) {
