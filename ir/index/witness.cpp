@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "ir/hash.h"
 #include "ir/index/arithmetic.h"
@@ -30,10 +31,9 @@ constexpr std::array<Choice, Witness::kCount> kChoices = {{{48, false, Place::La
 }  // namespace
 
 bool Witness::fits(bool onlySizes) const {
-  return std::all_of(facts_->nonNegative_.rbegin(), facts_->nonNegative_.rend(),
-                     [&](const Index& fact) {
-                       return (onlySizes && !fact.isUniform()) || valueOf(fact).value_or(-1) >= 0;
-                     });
+  return std::ranges::all_of(std::views::reverse(facts_->nonNegative_), [&](const Index& fact) {
+    return (onlySizes && !fact.isUniform()) || valueOf(fact).value_or(-1) >= 0;
+  });
 }
 
 void Witness::adjust(Facts& facts, const Index& newest) {
