@@ -90,7 +90,7 @@ std::vector<Elementwise> activations() {
        [](In a) { return select(a[0] <= a[1], a[2], a[0]); }},
       {"leaky_relu(input, negative_slope=0.01)", kSmooth,
        [](In a) { return select(a[0] > 0, a[0], a[0] * a[1]); }},
-      {"elu(input, alpha=1.0, scale=1.0, input_scale=1.0)", kSmooth, elu},
+      {"elu(input, alpha=1.0, scale=1.0, input_scale=1.0)", kSmooth | kReals, elu},
       {"celu(input, alpha=1.0)", kSmooth, celu},
       {"selu(input)", kSmooth, selu},
       {"gelu(input, approximate=\"none\")", kSmooth, gelu},
@@ -118,7 +118,7 @@ std::vector<Elementwise> activations() {
        [](In a) { return select(a[1] <= a[2], 0, a[0]); }},
       {"softshrink_backward(grad_output, input, lambd=0.5)", kFloats | kJumps, shrinkBackward},
       {"hardshrink_backward(grad_out, input, lambd=0.5)", kFloats | kJumps, shrinkBackward},
-      {"native_dropout_backward(grad_output, mask, scale=1.0)", kSmooth,
+      {"native_dropout_backward(grad_output, mask, scale=1.0)", kSmooth | kReals,
        [](In a) { return a[0] * a[1] * a[2]; }},
   };
 }

@@ -175,7 +175,7 @@ WITH_OPTIONS = """
     gelu_backward(d, c); gelu_backward(d, c, approximate="tanh"); silu_backward(d, c)
     sigmoid_backward(c, d); tanh_backward(c, d); threshold_backward(a, b, 1)
     softshrink_backward(a, d, 1.0); hardshrink_backward(a, d, 1.0)
-    native_dropout_backward(f32(a), b > 0, 1.25)
+    native_dropout_backward(f32(a), b > 0, 1.25); native_dropout_backward(i32(c > 0), b > 0, 1.25)
     u8(c * 20); i8(c * 20); i16(c); i32(c); i64(c); to(c, i32); to(a, dtype=f16)
 """
 ELEMENTWISE = [
