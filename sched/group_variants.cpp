@@ -184,6 +184,22 @@ std::vector<Variants> generateSolos(std::vector<Solo> solos, const Context& cont
   return variants;
 }
 
+/// The nests of a chain that has no kernel of its own need not hold their memory together.
+std::vector<GeneratedGroup> withoutIdleChains(std::span<const Group> groups,
+                                              std::vector<GeneratedGroup> generated) {
+  std::vector<GeneratedGroup> kept;
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (!groups[i].isChain || !generated[i].together.empty()) {
+      kept.push_back(std::move(generated[i]));
+      continue;
+    }
+    for (std::size_t link = 0; link < groups[i].nests.size(); ++link)
+      kept.push_back(
+          {.nests = {groups[i].nests[link]}, .apart = {std::move(generated[i].apart[link])}});
+  }
+  return kept;
+}
+
 }  // namespace
 
 std::vector<GeneratedGroup> generateVariants(std::span<const Group> groups, const Context& context,
@@ -223,7 +239,7 @@ std::vector<GeneratedGroup> generateVariants(std::span<const Group> groups, cons
   }
   for (std::size_t i = 0; Variants& variants : generateSolos(std::move(solos), context))
     owners[i++]->apart.push_back(std::move(variants));
-  return generated;
+  return withoutIdleChains(groups, std::move(generated));
 }
 
 }  // namespace gpucg::sched

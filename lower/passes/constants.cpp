@@ -145,6 +145,41 @@ std::optional<NodeId> fold(NestBuilder& builder, const Node& node) {
   return number ? number : foldIndices(builder, node);
 }
 
+/// The conditions of a conjunction of tests. Nothing for any other node.
+std::optional<std::vector<Condition>> conditionsOf(const Nest& nest, NodeId id) {
+  const Node& node = nest.nodes[id];
+  if (const auto condition = conditionOf(node)) return std::vector{*condition};
+  if (!applies(node, Scalar::And)) return std::nullopt;
+  auto a = conditionsOf(nest, node.operands[0]);
+  const auto b = conditionsOf(nest, node.operands[1]);
+  if (!a || !b) return std::nullopt;
+  extend(*a, *b);
+  return a;
+}
+
+/// Whether it asks for any index that passes some tests, and the first, the last or one at the edge
+/// of a test always does. Every row of a causal mask has such a key.
+bool hasWitness(const Nest& nest, const Facts& outer) {
+  const Node& root = rootOf(nest);
+  if (root.kind != NodeKind::Reduce || root.reducer != Reducer::Any || nest.reduced.size() != 1)
+    return false;
+  auto conditions = conditionsOf(nest, root.operands[0]);
+  if (!conditions) return false;
+  const loop::Axis& axis = nest.reduced.front();
+  conditions->push_back(lessEqual(0, axis.variable()));
+  conditions->push_back(less(axis.variable(), axis.extent));
+  Facts facts = outer;
+  for (const loop::Axis& kept : nest.axes) facts.addRange(kept.variable(), kept.extent);
+  return std::ranges::any_of(*conditions, [&](const Condition& edge) {
+    const Index start = substitute(edge.value, {{axis.name, 0}});
+    const Index witness = edge.value - start == axis.variable() ? -start : start;
+    return std::ranges::all_of(*conditions, [&](Condition condition) {
+      condition.value = substitute(condition.value, {{axis.name, witness}});
+      return facts.proves(condition);
+    });
+  });
+}
+
 /// Whether it is a constant or an index, or picks among them by its indices.
 bool isFormula(const Nest& nest) {
   const auto isPlain = [](const Node& node) {
@@ -179,6 +214,10 @@ class Folder {
           return formula != nullptr ? expand(builder, std::move(node), *formula)
                                     : add(builder, std::move(node));
         });
+        if (hasWitness(*nest, facts_)) {
+          nest->nodes = {{.type = Type::Bool, .constant = Number::ofInteger(Type::Bool, 1)}};
+          nest->stores[0].value = 0;
+        }
         if (!nest->reduced.empty() && rootOf(*nest).kind == NodeKind::Constant) fill(*nest);
       }
       if (isFormula(*nest)) formulas_[resultOf(*nest)] = nest;
@@ -186,10 +225,11 @@ class Folder {
   }
 
  private:
-  /// A reduction would compute a longer one for each of its terms.
+  /// A reduction would compute a longer one for each of its terms, unless it may then be decided.
   const Nest* formulaFor(const Node& node, const Nest& reader) const {
     const Nest* formula = node.kind == NodeKind::Load ? formulas_[node.buffer] : nullptr;
-    const bool fits = formula != nullptr && (reader.reduced.empty() || formula->nodes.size() == 1);
+    const bool takesAny = reader.reduced.empty() || rootOf(reader).reducer == Reducer::Any;
+    const bool fits = formula != nullptr && (takesAny || formula->nodes.size() == 1);
     return fits ? formula : nullptr;
   }
 

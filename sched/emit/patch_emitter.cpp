@@ -50,6 +50,19 @@ bool isOfTrip(const BodyEmitter& body, const Vector& vector) {
   });
 }
 
+/// `total` plus the node. A chain of products starts from it, which saves an addition.
+Value added(Value total, BodyEmitter& body, std::span<const loop::Node> nodes, loop::NodeId id,
+            const Place& place) {
+  const loop::Node& node = nodes[id];
+  const auto valueOf = [&](loop::NodeId each) { return body.value(each, place).front(); };
+  if (applies(node, Scalar::Fma)) {
+    total = added(total, body, nodes, node.operands[2], place);
+  } else if (!applies(node, Scalar::Mul)) {
+    return total + valueOf(id);
+  }
+  return thread::apply(Scalar::Fma, {valueOf(node.operands[0]), valueOf(node.operands[1]), total});
+}
+
 /// Each trip loads and adds one row of every element's window.
 void reduce(KernelWriter& writer, BodyEmitter& body, const Padded& padded,
             const tile::Patches& patches, const Place& place) {
@@ -67,6 +80,10 @@ void reduce(KernelWriter& writer, BodyEmitter& body, const Padded& padded,
     }
     for (std::size_t i = 0; i < totals.size(); ++i) {
       const loop::Node& node = patches.body.nodes[reductions[i]];
+      if (node.reducer == loop::Reducer::Sum && isFloat(node.type)) {
+        builder.assign(totals[i], added(totals[i], body, patches.body.nodes, node.operands[0], at));
+        continue;
+      }
       const Value term = body.value(node.operands[0], at).front();
       builder.assign(totals[i],
                      combine({node.reducer, {totals[i]}}, {node.reducer, {term}}).result());

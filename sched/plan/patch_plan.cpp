@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -24,13 +25,22 @@ using Vector = tile::Patches::Vector;
 
 constexpr int kThreads = 128;
 constexpr int kMostLanes = 8;  ///< Also the longest axis that a patch takes whole.
-constexpr int kMostElements = 32;
-constexpr int kMostNodes = 1600;
-/// The same for one trip of a loop over taps, whose patch shares more.
-constexpr int kMostNodesOfTrip = 3200;
 
-/// How far a patch reaches along an axis on which neighbours load the same elements.
-constexpr int kMostOverlap = 4;
+/// How large a patch may be.
+struct Bounds {
+  int lanes;
+  int reach;  ///< Along an axis on which neighbours load the same elements.
+  int elements;
+  int nodes;
+};
+constexpr Bounds kWrittenOut = {kMostLanes, 4, 32, 1600};
+/// For a loop over taps, the best first. A long patch shares more of its loads and conversions.
+constexpr std::array kLooped = {Bounds{kMostLanes, 8, 64, 6400}, Bounds{4, 16, 64, 6400},
+                                Bounds{4, 8, 32, 3200}, Bounds{kMostLanes, 4, 32, 3200},
+                                Bounds{2, 16, 32, 3200}};
+/// For each multiprocessor. With fewer, a smaller patch is better.
+constexpr double kFewestThreads = 1024;
+
 /// If neighbouring threads are further apart than this, the work is a transposition.
 constexpr double kWidestStepBytes = 96;
 /// Patches must do with this share of the accesses that plain vectors take.
@@ -39,13 +49,13 @@ constexpr double kLeastGain = 0.7;
 /// Chooses a patch: how many neighbours it has along each of the nest's axes.
 class Shaper {
  public:
-  Shaper(const Nest& nest, std::span<const Access> large, Guards& guards)
+  Shaper(const Nest& nest, std::span<const Access> large, const Bounds& bounds, Guards& guards)
       : nest_(nest),
         large_(large),
+        bounds_(bounds),
         guards_(guards),
         extents_(nest.axes.size(), 1),
-        room_(std::min(kMostElements, (nest.reduced.empty() ? kMostNodes : kMostNodesOfTrip) /
-                                          static_cast<int>(nest.nodes.size()))) {}
+        room_(std::min(bounds.elements, bounds.nodes / static_cast<int>(nest.nodes.size()))) {}
 
   /// `order` has the places of the axes, the fastest first. Nothing if threads would not coalesce.
   std::optional<std::vector<int>> run(std::span<const std::size_t> order) && {
@@ -57,7 +67,7 @@ class Shaper {
     };
     if (next != order.end() && std::ranges::any_of(large_, scatters)) return std::nullopt;
     for (const std::size_t axis : order) {
-      if (extents_[axis] == 1 && overlapsAlong(axis)) growTowards(axis, kMostOverlap);
+      if (extents_[axis] == 1 && overlapsAlong(axis)) reachAlong(axis);
     }
     return std::move(extents_);
   }
@@ -77,9 +87,18 @@ class Shaper {
     while (extent > 1 && !grow(axis, extent)) extent /= 2;
   }
 
+  /// Only a power of two is likely to divide an extent that can change.
+  void reachAlong(std::size_t axis) {
+    if (nest_.reduced.empty() || !nest_.axes[axis].extent.asConstant()) {
+      growTowards(axis, bounds_.reach);
+      return;
+    }
+    for (int extent = bounds_.reach; extent > 1 && !grow(axis, extent);) --extent;
+  }
+
   /// Takes short axes whole, until the elements that lie side by side make whole vectors.
   void fillVector(const Access& access) {
-    const int lanes = std::min(kMostLanes, tile::kWidestAccessBytes / access.elementBytes);
+    const int lanes = std::min(bounds_.lanes, tile::kWidestAccessBytes / access.elementBytes);
     for (int run = 1; run % lanes != 0;) {
       const auto axes = std::views::iota(std::size_t{0}, extents_.size());
       const auto axis = std::ranges::find_if(axes, [&](std::size_t place) {
@@ -109,6 +128,7 @@ class Shaper {
 
   const Nest& nest_;
   std::span<const Access> large_;
+  Bounds bounds_;
   Guards& guards_;
   std::vector<int> extents_;
   int room_;
@@ -282,66 +302,115 @@ bool isPlain(const Nest& nest, const Access& access, const Access& result) {
   return access.offset == result.offset && (!access.load || !nest.nodes[*access.load].guard);
 }
 
+struct Candidate {
+  Guards guards;
+  tile::Patches patches;
+  std::string shape;
+};
+
+class Planner {
+ public:
+  Planner(const Nest& nest, const Guards& guards)
+      : nest_(nest), guards_(guards), large_(accessesOf(nest, context())), result_(large_.front()) {
+    axes_ = inMemoryOrder(loop::Dependence(nest), loop::axisBit(nest.axes.size()) - 1,
+                          std::span(&result_, 1));
+    order_ = mapped(std::views::reverse(axes_), [&](const loop::Axis& axis) {
+      return static_cast<std::size_t>(std::ranges::find(nest.axes, axis) - nest.axes.begin());
+    });
+    // What is broadcast stays in the cache, and what is gathered has no neighbours.
+    std::erase_if(large_, [&](const Access& access) {
+      return access.load && (access.elements * kMostLanes < result_.elements ||
+                             contains(access.offset, AtomKind::Loaded));
+    });
+  }
+
+  /// The best first.
+  std::vector<Candidate> candidates(bool wantsAll) const {
+    if (std::ranges::all_of(large_, [&](const Access& a) { return isPlain(nest_, a, result_); }))
+      return {};
+    std::vector<Bounds> all = {kWrittenOut};
+    if (!nest_.reduced.empty()) all.assign(kLooped.begin(), kLooped.end());
+    std::ranges::stable_partition(all, [&](const Bounds& bounds) {
+      const double threads = result_.elements / bounds.elements;
+      return bounds.elements <= kWrittenOut.elements ||
+             threads >= kFewestThreads * context().target->rates.multiprocessors;
+    });
+    std::vector<Candidate> found;
+    for (const Bounds& bounds : all) {
+      std::optional<Candidate> candidate = within(bounds);
+      if (candidate && std::ranges::count(found, candidate->shape, &Candidate::shape) == 0)
+        found.push_back(std::move(*candidate));
+      if (!found.empty() && !wantsAll) break;
+    }
+    return found;
+  }
+
+ private:
+  const Context& context() const { return guards_.context(); }
+
+  std::optional<Candidate> within(const Bounds& bounds) const {
+    Guards guards = guards_;
+    const auto extents = Shaper(nest_, large_, bounds, guards).run(order_);
+    if (!extents) return std::nullopt;
+    const int elements = std::reduce(extents->begin(), extents->end(), 1, std::multiplies{});
+    const double allowed = kLeastGain * elements * accessesOfSweep(nest_, large_, axes_, guards_);
+    const double fewest = std::ceil(trafficOf(large_, context()) / result_.elements * elements /
+                                    tile::kWidestAccessBytes);
+    if (elements == 1 || fewest > allowed) return std::nullopt;
+
+    tile::Patches patches = patchesOf(unrolled(nest_, *extents, guards.facts()), order_, guards);
+    const auto isLarge = [&](const Vector& vector) {
+      return holds(mapped(large_, &Access::buffer), vector.buffer);
+    };
+    const double accesses = static_cast<double>(std::ranges::count_if(patches.loads, isLarge)) +
+                            weightOfStores(patches, context());
+    if (accesses > allowed) return std::nullopt;
+    // A loop keeps its loads' masks, which neighbours often share.
+    const double masks = static_cast<double>(patches.loads.size()) / 2;
+    if (!nest_.reduced.empty() && !hasMasksFor(*context().target, masks)) return std::nullopt;
+
+    std::vector<std::string> shape;
+    for (const std::size_t axis : std::views::reverse(order_)) {
+      if ((*extents)[axis] > 1) shape.push_back(std::to_string((*extents)[axis]));
+    }
+    return Candidate{std::move(guards), std::move(patches), joined(shape, "x")};
+  }
+
+  const Nest& nest_;
+  const Guards& guards_;
+  std::vector<Access> large_;
+  Access result_;
+  std::vector<loop::Axis> axes_;    ///< In the result's order.
+  std::vector<std::size_t> order_;  ///< Their places, the fastest first.
+};
+
 }  // namespace
 
 std::optional<Plan> planPatches(const Nest& nest, const Guards& guards, const Chooser& choose) {
   if (nest.update) return std::nullopt;
-  const Context& context = guards.context();
-  std::vector<Access> large = accessesOf(nest, context);
-  const Access result = large.front();
-  const std::vector<loop::Axis> axes = inMemoryOrder(
-      loop::Dependence(nest), loop::axisBit(nest.axes.size()) - 1, std::span(&result, 1));
-  // What is broadcast stays in the cache, and what is gathered has no neighbours.
-  std::erase_if(large, [&](const Access& access) {
-    return access.load && (access.elements * kMostLanes < result.elements ||
-                           contains(access.offset, AtomKind::Loaded));
-  });
-  if (std::ranges::all_of(large, [&](const Access& a) { return isPlain(nest, a, result); }))
-    return std::nullopt;
-
-  const std::vector<std::size_t> order =
-      mapped(std::views::reverse(axes), [&](const loop::Axis& axis) {
-        return static_cast<std::size_t>(std::ranges::find(nest.axes, axis) - nest.axes.begin());
-      });
-  Plan plan{.guards = guards};
-  const auto extents = Shaper(nest, large, plan.guards).run(order);
-  if (!extents) return std::nullopt;
-  const int elements = std::reduce(extents->begin(), extents->end(), 1, std::multiplies{});
-  const double allowed = kLeastGain * elements * accessesOfSweep(nest, large, axes, guards);
-  const double fewest =
-      std::ceil(trafficOf(large, context) / result.elements * elements / tile::kWidestAccessBytes);
-  if (elements == 1 || fewest > allowed) return std::nullopt;
-
-  tile::Patches patches =
-      patchesOf(unrolled(nest, *extents, plan.guards.facts()), order, plan.guards);
-  const auto isLarge = [&](const Vector& vector) {
-    return holds(mapped(large, &Access::buffer), vector.buffer);
-  };
-  const double accesses = static_cast<double>(std::ranges::count_if(patches.loads, isLarge)) +
-                          weightOfStores(patches, context);
-  if (accesses > allowed) return std::nullopt;
-  // A loop keeps its loads' masks, which neighbours often share.
-  const double masks = static_cast<double>(patches.loads.size()) / 2;
-  if (!nest.reduced.empty() && !hasMasksFor(*context.target, masks)) return std::nullopt;
-
-  std::vector<std::string> shape;
-  for (const std::size_t axis : std::views::reverse(order)) {
-    if ((*extents)[axis] > 1) shape.push_back(std::to_string((*extents)[axis]));
+  std::vector<Candidate> candidates = Planner(nest, guards).candidates(choose != nullptr);
+  if (candidates.empty()) return std::nullopt;
+  using Block = std::pair<Candidate*, int>;
+  std::vector<Block> blocks;
+  for (Candidate& candidate : candidates) {
+    for (const int threads : {kThreads, kThreads / 2, 2 * kThreads})
+      blocks.emplace_back(&candidate, threads);
   }
-  std::string summary =
-      fmt::format("patches of {}, {} loads and {} stores each", joined(shape, "x"),
-                  patches.loads.size(), patches.stores.size());
-  if (!nest.reduced.empty())
-    summary += fmt::format(", in {} trips", toString(loop::volumeOf(nest.reduced)));
-  plan.seconds = costOf(nest, context).seconds();
-  const std::vector<int> blocks = {kThreads, kThreads / 2, 2 * kThreads};
-  const auto summaryOf = [&](int threads) {
-    return fmt::format("{}, {} threads", summary, threads);
+  const auto summaryOf = [&](const Block& block) {
+    const auto& [guards, patches, shape] = *block.first;
+    const std::string trips =
+        nest.reduced.empty() ? ""
+                             : fmt::format(", in {} trips", toString(loop::volumeOf(nest.reduced)));
+    return fmt::format("patches of {}, {} loads and {} stores each{}, {} threads", shape,
+                       patches.loads.size(), patches.stores.size(), trips, block.second);
   };
-  patches.threads = pickOfEquals(blocks, plan.seconds, choose, summaryOf);
-  plan.candidates = blocks.size();
-  summary = summaryOf(patches.threads);
-  plan.launches.push_back({.kernel = {.work = std::move(patches)}, .summary = std::move(summary)});
+  const double seconds = costOf(nest, guards.context()).seconds();
+  const Block block = pickOfEquals(blocks, seconds, choose, summaryOf);
+  Plan plan{.guards = block.first->guards, .seconds = seconds, .candidates = blocks.size()};
+  std::string summary = summaryOf(block);
+  block.first->patches.threads = block.second;
+  plan.launches.push_back(
+      {.kernel = {.work = std::move(block.first->patches)}, .summary = std::move(summary)});
   return plan;
 }
 

@@ -112,6 +112,8 @@ std::vector<Overlap> overlapsOf(const ProductForm& form, const Packing& packing,
       }
     }
   }
+  // With the innermost first, the taps of one result lie side by side.
+  std::ranges::reverse(overlaps);
   return overlaps;
 }
 

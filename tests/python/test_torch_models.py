@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from compiling import Spy, check, noise
+from compiling import Spy, check, gradients, noise
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -195,3 +195,37 @@ def test_the_fx_wrapper_is_a_graph_module_with_the_inputs_names():
     assert isinstance(module, torch.fx.GraphModule)
     assert [node.name for node in module.graph.find_nodes(op="placeholder")] == ["hidden", "bias"]
     torch.testing.assert_close(module(x, bias)[0], (x + bias).softmax(0))
+
+
+def hidden_as_for_cudnn(q, k, v, mask):
+    """What `scaled_dot_product_attention` traces to there."""
+    bias = torch.where(mask, torch.scalar_tensor(0.0), torch.scalar_tensor(-65504.0))
+    return aten._scaled_dot_product_cudnn_attention(q, k, v, bias, True)[0]
+
+
+def test_a_causal_mask_for_cudnn_skips_tiles_in_both_directions():
+    def function(q, k, v):
+        places = torch.arange(q.shape[2])
+        parts = (places * 0).cumsum(0)
+        mask = (places <= places[:, None]) & (parts == parts[:, None])
+        return hidden_as_for_cudnn(q, k, v, mask.expand(1, 1, -1, -1))
+
+    q, k, v = (noise(1, 2, 40, 16 + i)[..., :16].clone().requires_grad_() for i in range(3))
+    spy = Spy()
+    got, want = (
+        spy.compile(function)(q, k, v),
+        F.scaled_dot_product_attention(q, k, v, None, 0, True),
+    )
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(gradients(got, (q, k, v)), gradients(want, (q, k, v)))
+    assert ["skipping masked" in program.stage("schedule") for program in spy.programs] == [
+        True
+    ] * 2
+
+
+def test_a_row_that_such_a_mask_hides_whole_is_finite_as_with_cudnn():
+    q, k, v = noise(1, 2, 5, 8), noise(1, 2, 7, 8), noise(1, 2, 7, 8).cos()
+    mask = (torch.arange(7) < torch.arange(5)[:, None]).expand(1, 1, 5, 7)
+    got = Spy().compile(hidden_as_for_cudnn)(q, k, v, mask)
+    want = (q @ k.mT / 8**0.5 + torch.where(mask, 0, -65504.0)).softmax(-1) @ v
+    torch.testing.assert_close(got, want, atol=1e-2, rtol=0)  # The bias rounds the scores.

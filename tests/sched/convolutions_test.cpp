@@ -75,7 +75,8 @@ TEST(Convolutions, ImagesWithTheirChannelsFirstAreTurned) {
 TEST(Convolutions, ALargeDepthwiseWindowLoopsOverItsRows) {
   const Case test = onImages("f16", 12, 16, "w: f16[16, 1, 7, 7], b: f16[16]",
                              "gelu(conv2d(x, w, b, padding=3, groups=16))", {2, 0});
-  expectRight(test, "^patches of 4x8.* in 7 trips");
+  for (const char* shape : {"6x8", "12x4", "4x8"})
+    expectRight(test, fmt::format("^patches of {},.* in 7 trips", shape));
   expectRight(test, "in 7 trips", "gfx942");
 }
 

@@ -16,8 +16,10 @@ namespace {
 
 std::unique_ptr<runtime::Device> openDevice(const Target& target) {
   const char* wanted = std::getenv("GPUCG_TEST_DEVICE");  // NOLINT(concurrency-mt-unsafe)
-  const tools::Placement placement =
-      tools::place(tools::parseDevice(wanted != nullptr ? wanted : "sim"), std::array{&target});
+  tools::DeviceRequest request = tools::parseDevice(wanted != nullptr ? wanted : "sim");
+  // A missing GPU is an error, but the archs that it cannot run stay on the simulator.
+  if (tools::place(request, {}).gpu) request.kind = tools::DeviceRequest::Kind::Auto;
+  const tools::Placement placement = tools::place(request, std::array{&target});
   if (placement.gpu) return runtime::openGpu(*placement.gpu);
   return std::make_unique<backends::Simulator>(target);
 }

@@ -39,6 +39,20 @@ y[i0, i1] = select(i1 <= i0, s[i0, i1], -inf)
 )");
 }
 
+TEST(Constants, KnowThatEveryRowOfABandHasAKey) {
+  const auto rowsOf = [](std::string_view mask) {
+    return after(fmt::format(R"(graph g(x: f32[T]) -> (y) {{
+      distance = unsqueeze(arange(T), 1) - arange(T)
+      y = where(any({}, 1), x, 0)
+    }})",
+                             mask));
+  };
+  for (const char* mask : {"distance >= 0", "distance <= 0", "(distance >= 0) & (distance < 8)"})
+    EXPECT_EQ(rowsOf(mask), "\ny[i0] = x[i0]\n") << mask;
+  for (const char* mask : {"distance > 0", "distance < 0", "(distance >= 8) & (distance < 8)"})
+    EXPECT_NE(rowsOf(mask), "\ny[i0] = x[i0]\n") << mask;
+}
+
 TEST(Constants, MakeElementwiseWorkOfAReductionOfOneElement) {
   EXPECT_EQ(after(R"(graph g(x: f32[4, 1]) -> (s, m, p) {
     s = sum(x, 1)

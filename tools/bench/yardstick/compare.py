@@ -217,6 +217,13 @@ def print_speedups(rows: Sequence[Row], ours: str) -> None:
         )
 
 
+def print_gain_of_tuning(rows: Sequence[Row]) -> None:
+    times = {row["name"]: {name: r["us"] for name, r in row["results"].items()} for row in rows}
+    ratios = {name: us["gpucg-tuned"] / us["gpucg"] for name, us in times.items()}
+    mean, worst = mean_and_worst(ratios)
+    print(f"untuned, gpucg has {mean:.1%} of its tuned speed; worst {worst} {ratios[worst]:.1%}")
+
+
 def print_shares(rows: Sequence[Row], contender: str) -> None:
     def rate(row: Row, name: str) -> float:
         return row["bytes"] / row["results"][name]["us"] if name in row["results"] else 0.0
@@ -285,6 +292,8 @@ def main() -> None:
                 options.json.write_text(json.dumps(rows, indent=1))
     for contender in ours:
         print_speedups(rows, contender)
+    if rows and all({"gpucg", "gpucg-tuned"} <= row["results"].keys() for row in rows):
+        print_gain_of_tuning(rows)
     for contender in contenders:
         print_shares(rows, contender)
     if "launch" in options.select:

@@ -334,8 +334,11 @@ add_model("vit_b_16", lambda: vision_model("vit_b_16"), lambda: (nhwc(32, 3, 224
 
 
 class Loss(FirstOutput):
+    """That of transformers, whose own logs a warning, which no compiler can trace."""
+
     def forward(self, x: Tensor) -> Any:
-        return self.model(x, labels=x).loss
+        logits = self.model(x)[0].float().flatten(0, 1)
+        return F.cross_entropy(logits, F.pad(x[:, 1:], (0, 1), value=-100).flatten())
 
 
 def gpt2_in_training() -> nn.Module:

@@ -8,6 +8,7 @@ text       a part's `.ir` text
 origins    the model's lines, for the report
 host       the FX graph around the compiled parts
 freezing   what is computed once from parameters
+masks      attention's masks, kept in a form that can be skipped
 updates    when inputs are overwritten
 overlap    the check of a call whose inputs may share memory
 exporting  an exported program as a compiled file, with its `export_text`
@@ -25,7 +26,7 @@ import torch
 from torch import fx
 
 from gpucg import Options
-from gpucg._torch import freezing, overlap, private, seeds, updates
+from gpucg._torch import freezing, masks, overlap, private, seeds, updates
 from gpucg._torch.compiler import Compiler
 
 _ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
@@ -50,7 +51,13 @@ def compile_with(
     compiler.freezer = freezing.freezer_for(module, inputs, compiler.options)
     if compiler.freezer is None:
         compiler.options = compiler.options.replace(freeze=False)
-    prepare = (lambda _: None) if compiler.options.fallback_random else seeds.share_seeds
+
+    def prepare(joint: fx.Graph) -> None:
+        masks.restore_infinities(joint)
+        masks.recompute_from_positions(joint)
+        if not compiler.options.fallback_random:
+            seeds.share_seeds(joint)
+
     function = private.differentiate(
         module, inputs, compiler.forward, compiler.backward, prepare, updates.save_copies
     )

@@ -12,7 +12,7 @@ from torch import fx
 
 from gpucg import Options, Unsupported, _programs, _wrappers
 from gpucg._native import Program
-from gpucg._torch import parts, private, seeds, updates
+from gpucg._torch import masks, parts, private, seeds, updates
 from gpucg._torch.freezing import Freezer, Frozen
 from gpucg._torch.host import Host
 from gpucg._torch.nodes import is_update, operand
@@ -64,6 +64,7 @@ class Compiler:
 
     def _compile(self, module: fx.GraphModule, name: str) -> tuple[_wrappers.Boxed, list[Step]]:
         seeds.complete_replays(module.graph)
+        masks.restore_infinities(module.graph)
         updates.schedule(module.graph, device_of(_values_of(module)))
         refused: dict[Hashable, str] = {}
         while True:
