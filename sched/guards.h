@@ -11,7 +11,7 @@ namespace gpucg::sched {
 /// What a variant may ask of a call, beyond what is proved.
 struct Latitude {
   /// The last three all allow guards on addresses, and differ in those on sizes.
-  enum class Alignment : std::uint8_t { None, Addresses, AsHinted, Any };
+  enum class Alignment : std::uint8_t { None, Addresses, AsHinted, AnySize };
 
   Alignment alignment = Alignment::None;
   bool narrowIndices = false;

@@ -8,6 +8,7 @@
 #include "ir/index/simplify.h"
 #include "ir/loop/editing.h"
 #include "ir/ranges.h"
+#include "sched/analysis/contraction.h"
 #include "sched/analysis/uses.h"
 
 namespace gpucg::sched {
@@ -69,7 +70,9 @@ class BlockPlanner {
     const int step = uses_.steps.at(&first);
     if (uses_.lastRead(old) != step) return uses_.lastRead(old) < step;
     if (first.update) return first.update->base == old && isLastUseOfBase(first);
-    return first.reduced.empty() && readsOnlyWhatItWrites(first, old, value);
+    // In other reductions, many threads read what one of them writes.
+    return (first.reduced.empty() || findContraction(first)) &&
+           readsOnlyWhatItWrites(first, old, value);
   }
 
   bool readsOnlyWhatItWrites(const Nest& nest, BufferId old, BufferId value) const {

@@ -24,7 +24,7 @@ using Plans = std::vector<Plan>;
 
 constexpr Latitude kHinted = {
     .alignment = Alignment::AsHinted, .narrowIndices = true, .boundedRows = true};
-constexpr Latitude kAligned = {.alignment = Alignment::Any, .narrowIndices = true};
+constexpr Latitude kAligned = {.alignment = Alignment::AnySize, .narrowIndices = true};
 constexpr Latitude kRagged = {.alignment = Alignment::Addresses, .narrowIndices = true};
 constexpr Latitude kUnaligned = {.alignment = Alignment::None, .narrowIndices = true};
 constexpr Latitude kHuge = {};

@@ -114,7 +114,10 @@ Hazard readShared(Warp& warp, const Access& access, const Touch& touch, std::siz
   SharedMemory& shared = blockOf(warp, access).shared;
   copyBytes(to, &shared.bytes[place], access.width);
   for (History& history : shared.historiesOf(place, access.width)) {
-    if (!history.write()) return {Hazard::Kind::Unwritten};
+    if (!history.write()) {
+      if (!access.takesGaps) return {Hazard::Kind::Unwritten};
+      std::fill_n(to, access.width, std::byte{0xff});
+    }
     if (const Hazard hazard = history.add(touch)) return hazard;
   }
   return {};

@@ -29,6 +29,7 @@ struct Access {
   LaneMask lanes = 0;
   bool collective = false;    ///< The warp makes it as a whole, so it is no lane's own.
   bool asynchronous = false;  ///< A write that stays in flight until its histories `land`.
+  bool takesGaps = false;     ///< Unwritten shared memory is no fault, and reads as NaN or -1.
   Block* peer = nullptr;      ///< Whose shared memory it is, if not the warp's own block's.
 };
 

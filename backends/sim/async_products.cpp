@@ -41,14 +41,14 @@ void readTile(const Step& step, Warp& warp, std::size_t operand, int first, int 
   constexpr int kElementBytes = kWidestAccess / kPiece;
   const Instruction& product = *step.instruction;
   const SharedTile& tile = product.tiles[operand];
-  const Access access = {.statement = &product,
-                         .memory = operand == 0 ? product.memory : product.source,
-                         .width = kWidestAccess};
+  const thread::MemoryId id = operand == 0 ? product.memory : product.source;
+  const thread::Memory& memory = warp.code->kernel->memories[id];
+  const Access access = {
+      .statement = &product, .memory = id, .width = kWidestAccess, .takesGaps = memory.hasGaps};
   const Agents& agents = warp.code->agents;
   const Touch touch = {&warp.viewpoint, warp.asActor(),
                        Stamp::of({agents.productsOf(warp.agent)}, warp.products.started, Use::Read),
                        agents.firstEngine()};
-  const thread::Memory& memory = warp.code->kernel->memories[access.memory];
   const std::size_t start =
       memory.byteOffset +
       std::int64_t{warp.integerIn(product.operands[1 + operand], 0)} * byteSize(memory.type);

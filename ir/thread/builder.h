@@ -79,6 +79,7 @@ class Builder {
   ~Builder() = default;
 
   const Kernel& kernel() const { return kernel_; }
+  void allowGaps(MemoryId memory) { kernel_.memories[memory].hasGaps = true; }
   MemoryId addMemory(Memory memory);
   /// The host must be able to compute the indices of these two.
   int addTensorMap(const TensorMapOf<Index>& map);

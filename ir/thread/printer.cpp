@@ -171,8 +171,8 @@ class Printer {
     for (const Memory& memory : kernel_.memories) {
       if (memory.zeroed) emit(fmt::format("zeroed {}[{}]", memory.name, textOf(*memory.zeroed)));
       if (memory.space != Space::Shared) continue;
-      emit(fmt::format("shared {} {}[{}] at byte {}", gpucg::nameOf(memory.type), memory.name,
-                       memory.elements, memory.byteOffset));
+      emit(fmt::format("shared {} {}[{}] at byte {}{}", gpucg::nameOf(memory.type), memory.name,
+                       memory.elements, memory.byteOffset, memory.hasGaps ? ", with gaps" : ""));
     }
     lines_.emplace_back();
   }

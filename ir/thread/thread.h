@@ -49,6 +49,8 @@ struct Memory {
 
   int byteOffset = 0;  ///< Shared: where it starts in the block's shared memory.
   int elements = 0;    ///< Shared.
+  /// Shared: asynchronous products may read lines that nothing has written, for sums of no use.
+  bool hasGaps = false;
 };
 
 struct ScalarArgument {

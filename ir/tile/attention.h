@@ -43,10 +43,17 @@ struct Attention {
     bool isOfWeights = false;  ///< Then it has no effect if there are no keys.
   };
 
+  /// A row has no NaN from its softmax unless some key has this `truth` in all the gates.
+  struct Gate {
+    loop::NodeId condition = 0;  ///< Of `scores`.
+    bool truth = true;
+  };
+
   struct Sum {
     loop::NodeId weight = 0;  ///< Of `scores`.
     int values = 0;
     std::vector<Scale> scales;
+    std::vector<Gate> gates;
   };
 
   /// The sums are kept relative to each row's maximum so far.

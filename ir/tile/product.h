@@ -28,6 +28,10 @@ struct Window {
   std::vector<Axis> axes;  ///< The first is contiguous.
 };
 
+/// The engine is far slower to fill a line with zeros than to fetch one. So a tile that may reach
+/// beyond its operand comes in boxes of this many lines, without those that lie wholly outside.
+constexpr int linesOfShortBox(int edge) { return edge <= 64 ? 16 : 32; }
+
 /// One factor of a product. Its tile's rows are its free index, and its columns the summed one.
 ///
 /// It reaches shared memory through its window, else by asynchronous copies, else through

@@ -177,12 +177,16 @@ class Recogniser {
   }
 
   /// Whether the node is the power times what needs no reduction, once its scales are put off.
-  bool isProportional(NodeId id, std::vector<Attention::Scale>& scales) const {
+  /// Constants wait too, since a power may be far larger than its probability.
+  bool isProportional(NodeId id, Attention::Sum& sum) const {
     if (id == found_.softmax->power) return true;
     const Node& node = nodes_[id];
-    if (const auto scale = asScale(id); scale && facets_[scale->factor].usesReductions) {
-      scales.push_back(*scale);
-      return isProportional(scale->scaled, scales);
+    const auto waits = [&](NodeId factor) {
+      return facets_[factor].usesReductions || std::isnormal(realOf(nodes_, factor).value_or(0));
+    };
+    if (const auto scale = asScale(id); scale && waits(scale->factor)) {
+      sum.ofWeight.push_back(*scale);
+      return isProportional(scale->scaled, sum);
     }
     if (node.kind != NodeKind::Apply || !isFloat(node.type)) return false;
     const auto isLate = [&](NodeId use) { return facets_[use].usesReductions; };
@@ -192,7 +196,11 @@ class Recogniser {
         node.op == Scalar::Cast || node.op == Scalar::Mul ||
         (node.op == Scalar::Div && place == 0) ||
         (node.op == Scalar::Select && place > 0 && isZero(nodes_, node.operands[3 - place]));
-    return isLinear && isProportional(node.operands[place], scales);
+    const std::size_t outerScales = sum.ofWeight.size();
+    if (!isLinear || !isProportional(node.operands[place], sum)) return false;
+    if (node.op == Scalar::Select && sum.ofWeight.size() > outerScales)
+      sum.gates.push_back({node.operands[0], place == 1});
+    return true;
   }
 
   std::optional<NodeId> onlyUserOf(NodeId id) const {
@@ -218,7 +226,7 @@ class Recogniser {
       sum.ofSum = scales;
       sum.result = *user;
     }
-    return isProportional(sum.weight, sum.ofWeight);
+    return isProportional(sum.weight, sum);
   }
 
   bool sortStores() {

@@ -28,12 +28,19 @@ struct Attention {
     loop::NodeId factor = 0;
   };
 
+  /// A weight is zero unless the condition has this value, even in a row whose softmax is NaN.
+  struct Gate {
+    loop::NodeId condition = 0;
+    bool truth = true;
+  };
+
   struct Sum {
     loop::NodeId node = 0;
     loop::NodeId weight = 0;
     loop::NodeId values = 0;
     std::vector<Scale> ofWeight;
     std::vector<Scale> ofSum;
+    std::vector<Gate> gates;  ///< Those that come after a scale of the weight.
     loop::NodeId result = 0;  ///< The sum with its scales. Nothing after it needs the softmax.
   };
 

@@ -91,7 +91,16 @@ bool masks(std::span<const Node> nodes, const Attention& attention, NodeId test,
     known.push_back(node.kind == NodeKind::Apply ? knownResult(node, known) : realOf(nodes, id));
     if (id == test) known.back() = truth ? 1 : 0;
   }
-  if (attention.softmax) return known[attention.softmax->score] == -HUGE_VAL;
+  if (attention.softmax) {
+    // A row that has no keys is NaN if any of its weights passes the gates, hidden or not.
+    const std::vector<Attention::Gate>& gates = attention.sums.front().gates;
+    const auto isShut = [&](const Attention::Gate& gate) {
+      return known[gate.condition] == (gate.truth ? 0 : 1);
+    };
+    return known[attention.softmax->score] == -HUGE_VAL &&
+           (gates.empty() || attention.softmax->sparesMaskedRows ||
+            std::ranges::any_of(gates, isShut));
+  }
   return std::ranges::all_of(attention.sums,
                              [&](const Attention::Sum& sum) { return known[sum.weight] == 0.0; });
 }

@@ -120,7 +120,7 @@ class RolesEmitter {
       own.push_back(&streams_[i]);
       bytes += tiles * streams_[i].stageBytes();
     }
-    const thread::SharedPlace full = ring(use).acquire(cursor, bytes);
+    const thread::SharedPlace full = ring(use).acquire(cursor, integer(bytes));
     for (OperandStream* stream : own) {
       for (int tile = 0; tile < tiles; ++tile) {
         stream->fetch(cornerOf(use, band.origin.batch, position + tile * step_.sums.extents().row),

@@ -56,6 +56,8 @@ AttentionWeights::AttentionWeights(KernelWriter& writer, const Attention& attent
   if (!attention.softmax) return;
   maxima_ = declared(Values(rows_.size(), builder_.real(wide_, -HUGE_VAL)), "max");
   totals_ = declared(Values(rows_.size(), builder_.real(wide_, 0)), "total");
+  if (!attention.sums.front().gates.empty())
+    passes_ = declared(Values(rows_.size(), builder_.boolean(false)), "passes");
 }
 
 Position AttentionWeights::rowAt(const tile::Body& body, int firstRegister) {
@@ -217,10 +219,26 @@ bool AttentionWeights::boostsWeights() const {
          hasPlainWeights();
 }
 
+void AttentionWeights::tryGates() {
+  Values open;
+  for (const Place& place : places_) {
+    for (int lane = 0; lane < attention_.scores.lanes; ++lane) {
+      Mask isOpen = place[Attention::kKey].isInside;
+      for (const auto& [condition, truth] : attention_.sums.front().gates)
+        isOpen =
+            both(isOpen, eq(laneOf(body_.value(condition, place), lane), builder_.boolean(truth)));
+      open.push_back(*isOpen);
+    }
+  }
+  for (std::size_t row = 0; row < rows_.size(); ++row)
+    builder_.assign(passes_[row], passes_[row] | combined(Scalar::Or, ofRow(open, row)));
+}
+
 Values AttentionWeights::weightsFor(std::size_t sum) {
   if (!attention_.softmax)
     return mapped(weights_[sum],
                   [&](Value weight) { return cast(weight, attention_.step().type); });
+  if (!passes_.empty()) tryGates();
   const NodeId weight = attention_.sums[sum].weight;
   Values weights;
   for (const Place& place : places_) {
@@ -241,7 +259,7 @@ void AttentionWeights::rescale(std::span<const Values> sums) const {
     builder_.assign(sum, sum * rescales_[rowOf(layout, number++)]);
 }
 
-Value AttentionWeights::finishRow(BodyEmitter& body, std::size_t row) {
+AttentionWeights::RowEnd AttentionWeights::finishRow(BodyEmitter& body, std::size_t row) {
   const Attention::Softmax& softmax = *attention_.softmax;
   const Place place = {
       {.at = band_.origin.batch}, rowAt(attention_.rows, rows_[row]), {.at = band_.origin.split}};
@@ -257,28 +275,43 @@ Value AttentionWeights::finishRow(BodyEmitter& body, std::size_t row) {
   const Value isFirst =
       eq(threadCoordinate(builder_, attention_.layout, Along::Columns).value(), 0);
   for (const tile::Store& store : attention_.rows.stores) body.store(store, place, isFirst);
-  for (const Attention::Scale& scale : attention_.sums.front().scales) {
-    const Value by = body.value(scale.factor, place).front();
-    const Value scaled = scale.divides ? factor / by : factor * by;
-    factor = scale.isOfWeights ? select(hasKeys, scaled, factor) : scaled;
+  const auto applyScales = [&](bool ofWeights) {
+    for (const Attention::Scale& scale : attention_.sums.front().scales) {
+      if (scale.isOfWeights != ofWeights) continue;
+      const Value by = body.value(scale.factor, place).front();
+      const Value scaled = scale.divides ? factor / by : factor * by;
+      factor = ofWeights ? select(hasKeys, scaled, factor) : scaled;
+    }
+  };
+  applyScales(true);
+  Mask isVoid;
+  if (!passes_.empty()) {
+    const Value isShut = eq(alongRow(Scalar::Or, cast(passes_[row], Type::I32)), 0);
+    const Value isFinite = thread::apply(Scalar::Abs, {factor}) < HUGE_VAL;
+    isVoid = isShut & thread::apply(Scalar::Not, {isFinite});
+    factor = select(*isVoid, 1, factor);
   }
-  return boostsWeights() ? factor * (1 / kWeightBoost) : factor;
+  applyScales(false);
+  return {boostsWeights() ? factor * (1 / kWeightBoost) : factor, isVoid};
 }
 
 Values AttentionWeights::finish(std::span<const Values> sums) {
   BodyEmitter body(writer_, attention_.rows);
-  Values factors;
+  std::vector<RowEnd> ends;
   for (std::size_t row = 0; attention_.softmax && row < rows_.size(); ++row)
-    factors.push_back(finishRow(body, row));
+    ends.push_back(finishRow(body, row));
 
   const tile::Product& product = attention_.product;
   const tile::Layout layout = attention_.oneSum();
   Values results(product.sums.registerCount());
   for (int sum = 0; sum < std::ssize(sums); ++sum) {
     const tile::Point corner = {.column = sum * product.tile.column};
-    for (int number = 0; const Value value : sums[sum]) {
-      results[product.sums.registerAt(corner ^ layout.ofRegister(number))] =
-          factors.empty() ? value : value * factors[rowOf(layout, number)];
+    for (int number = 0; Value value : sums[sum]) {
+      if (!ends.empty()) {
+        const auto& [factor, isVoid] = ends[rowOf(layout, number)];
+        value = (isVoid ? select(*isVoid, 0, value) : value) * factor;
+      }
+      results[product.sums.registerAt(corner ^ layout.ofRegister(number))] = value;
       ++number;
     }
   }

@@ -43,8 +43,14 @@ class AttentionWeights {
   bool boostsWeights() const;
   /// Over the threads that share a row.
   Value alongRow(Scalar op, Value value);
-  /// What the row's sums are multiplied by in the end.
-  Value finishRow(BodyEmitter& body, std::size_t row);
+  /// Notes the rows in which a key of this tile passes the gates.
+  void tryGates();
+
+  struct RowEnd {
+    Value factor;  ///< What the row's sums are multiplied by.
+    Mask isVoid;   ///< Then they count as zeros.
+  };
+  RowEnd finishRow(BodyEmitter& body, std::size_t row);
 
   KernelWriter& writer_;
   thread::Builder& builder_;
@@ -60,6 +66,7 @@ class AttentionWeights {
   Values maxima_;
   Values totals_;  ///< Of the thread's own keys.
   Values rescales_;
+  Values passes_;  ///< Whether one of those has passed the gates, if there are any.
 
   // Of the present tile:
   Value key_;

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ir/index/arithmetic.h"
+
 namespace gpucg::sched {
 namespace {
 
@@ -15,21 +17,60 @@ int wholeLines(Point extents, Along direction, Type type) {
          component(extents, otherThan(direction));
 }
 
+/// Whether a tile may have a box or more beyond the length.
+bool mayFallShort(const OperandTiles& tiles, const Index& length, const Facts& facts) {
+  const std::int64_t span = std::int64_t{tiles.extents.row} * tiles.alongRows;
+  if (facts.knownDivisor(length) % span == 0) return false;
+  const auto known = length.asConstant();
+  return !known || span - *known % span >= tile::linesOfShortBox(tiles.extents.row);
+}
+
+int boxLinesOf(const OperandTiles& tiles, bool fallsShort) {
+  const Along direction = tiles.operand->direction;
+  const bool isCut = fallsShort && direction == Along::Columns;
+  return std::gcd(component(tiles.extents, otherThan(direction)) / tiles.sharers,
+                  isCut ? tile::linesOfShortBox(tiles.extents.row) : tile::Window::kMostLines);
+}
+
 }  // namespace
 
-OperandStream::OperandStream(KernelWriter& writer, const OperandTiles& tiles)
-    : builder_(writer.builder()),
+OperandStream::OperandStream(KernelWriter& writer, const OperandTiles& tiles,
+                             std::optional<Index> length)
+    : writer_(writer),
+      builder_(writer.builder()),
       operand_(*tiles.operand),
       type_(tiles.step->type),
       extents_(tiles.extents),
       sharers_(tiles.sharers),
-      boxLines_(std::gcd(component(extents_, otherThan(operand_.direction)) / sharers_,
-                         tile::Window::kMostLines)),
+      length_(length && operand_.factors.front().window &&
+                      mayFallShort(tiles, *length, writer.guards().facts())
+                  ? std::move(length)
+                  : std::nullopt),
+      boxLines_(boxLinesOf(tiles, length_.has_value())),
       stageElements_(operand_.stacked() * wholeLines(extents_, operand_.direction, type_)),
       memory_(linedMemory(writer, tiles.name, type_, tiles.stages * stageElements_)) {
   for (const tile::Factor& factor : operand_.factors) {
     if (factor.window) windows_.emplace_back(writer, *factor.window, boxLines_, tiles.step->isTf32);
   }
+  if (length_) builder_.allowGaps(memory_);
+}
+
+int OperandStream::boxLength() const {
+  return operand_.direction == Along::Rows ? tile::kBankRowBytes / byteSize(type_) : boxLines_;
+}
+
+Value OperandStream::restFrom(Value first) const {
+  const Value rest = writer_.uniform(*length_, first.type()) - first;
+  const Value within =
+      thread::apply(Scalar::Min, {thread::apply(Scalar::Max, {rest, 0}), extents_.row});
+  return cast(within, Type::I32);
+}
+
+Value OperandStream::bytesFrom(Value first) const {
+  if (!length_) return builder_.integer(Type::I32, stageBytes());
+  const int boxes = ceilQuotient(extents_.row, boxLength());
+  return writer_.quotient(restFrom(first) + (boxLength() - 1), boxLength()) *
+         (stageBytes() / boxes);
 }
 
 void OperandStream::fetch(const TileCorner& corner, Value stage, thread::SharedPlace mbarrier) {
@@ -48,11 +89,13 @@ void OperandStream::fetch(const TileCorner& corner, Value stage, thread::SharedP
         windows_[factor].coordinatesAt({{corner.batch, free + box.row, summed + box.column}});
     const thread::SharedPlace to = {
         memory_, start + operand_.shared.offsetOf({factor * extents_.row + box.row, box.column})};
+    Mask isInside;
+    if (length_) isInside = restFrom(*free.base) > box.row;
     if (sharers_ == 1) {
-      builder_.loadTensor(to, windows_[factor].map(), coordinates, mbarrier);
+      builder_.loadTensor(to, windows_[factor].map(), coordinates, mbarrier, isInside);
     } else {
       builder_.multicastTensor(to, windows_[factor].map(), coordinates, mbarrier,
-                               builder_.integer(Type::I32, (1 << sharers_) - 1));
+                               builder_.integer(Type::I32, (1 << sharers_) - 1), isInside);
     }
   };
   for (int factor = 0; factor < operand_.stacked(); ++factor) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sched/emit/product_tiles.h"
@@ -11,11 +12,15 @@ namespace gpucg::sched {
 /// matrix step reads it there. Blocks of a cluster that share it each fetch a part for all.
 class OperandStream {
  public:
-  OperandStream(KernelWriter& writer, const OperandTiles& tiles);
+  /// If it is told the operand's `length`, it leaves out the boxes that lie beyond that. Their
+  /// lines then hold anything.
+  OperandStream(KernelWriter& writer, const OperandTiles& tiles, std::optional<Index> length = {});
 
   thread::MemoryId memory() const { return memory_; }
   /// What the copy engine brings.
   int stageBytes() const { return windows_.empty() ? 0 : stageElements_ * byteSize(type_); }
+  /// The same for the tile that starts at `first`.
+  Value bytesFrom(Value first) const;
 
   /// By one thread. The stage's bytes arrive at the mbarrier, those that peers fetch too.
   void fetch(const TileCorner& corner, Value stage, thread::SharedPlace mbarrier);
@@ -30,12 +35,19 @@ class OperandStream {
                            tile::Along summed = tile::Along::Columns) const;
 
  private:
+  /// How far a box reaches along the operand's length.
+  int boxLength() const;
+  /// What is left of the length, up to a tile's.
+  Value restFrom(Value first) const;
+
+  KernelWriter& writer_;
   thread::Builder& builder_;
   const tile::Operand& operand_;
 
   Type type_;
   tile::Point extents_;  ///< Of a factor's tile.
   int sharers_;
+  std::optional<Index> length_;  ///< Only if boxes may be left out.
   int boxLines_;
   int stageElements_;
   thread::MemoryId memory_;

@@ -20,6 +20,7 @@ OperandTiles tilesOf(const Product& product, std::size_t side) {
           .extents = {product.edge(side), product.depth},
           .stages = product.stages,
           .sharers = component(product.cluster(), Product::directionOf(1 - side)),
+          .alongRows = component(product.cluster(), Product::directionOf(side)),
           .mayPassRows = component(product.cluster(), Product::directionOf(side)) > 1};
 }
 

@@ -22,6 +22,7 @@ struct OperandTiles {
   tile::Point extents;  ///< Of a factor's.
   int stages = 1;
   int sharers = 1;           ///< The blocks of a cluster that each fetch a part for all.
+  int alongRows = 1;         ///< The blocks of a cluster that take consecutive tiles.
   bool mayPassRows = false;  ///< Whether one may lie beyond them, though tiles divide them.
 };
 
@@ -52,6 +53,7 @@ class TileOrder {
   Index jobs() const { return splits_ * batch_ * tiles_[0] * tiles_[1]; }
   TileOrigin originOf(Value job) const;
 
+  const Index& rows() const { return extents_[0]; }
   const Index& columns() const { return extents_[1]; }
   const Index& depth() const { return depth_; }
   /// How many tiles of depth a job has. Those of the last part may reach beyond the depth.

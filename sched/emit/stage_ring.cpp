@@ -41,10 +41,10 @@ void StageRing::awaitEmpty(const Cursor& cursor) {
 
 void StageRing::reportCopies(Value stage) { builder_.arrive({full_, stage}); }
 
-thread::SharedPlace StageRing::acquire(const Cursor& cursor, int bytes) {
+thread::SharedPlace StageRing::acquire(const Cursor& cursor, Value bytes) {
   awaitEmpty(cursor);
   const thread::SharedPlace full = {full_, cursor.stage};
-  builder_.arriveExpecting(full, builder_.integer(Type::I32, bytes));
+  builder_.arriveExpecting(full, bytes);
   return full;
 }
 

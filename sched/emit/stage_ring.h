@@ -26,7 +26,7 @@ class StageRing {
   void awaitEmpty(const Cursor& cursor);
   void reportCopies(Value stage);
   /// Waits until the stage is empty, and gives the mbarrier at which `bytes` must then arrive.
-  thread::SharedPlace acquire(const Cursor& cursor, int bytes);
+  thread::SharedPlace acquire(const Cursor& cursor, Value bytes);
   /// Waits until all stages are empty, so that no release is on its way to this block.
   void drain(const Cursor& cursor);
 

@@ -9,9 +9,10 @@ StreamedProduct::StreamedProduct(KernelWriter& writer, const tile::Product& prod
       product_(product),
       earlier_(earlier),
       order_(writer, product),
-      rows_(earlier ? std::nullopt
-                    : std::make_optional<OperandStream>(writer, tilesOf(product, 0))),
-      columns_(writer, tilesOf(product, 1)),
+      rows_(earlier
+                ? std::nullopt
+                : std::make_optional<OperandStream>(writer, tilesOf(product, 0), order_.rows())),
+      columns_(writer, tilesOf(product, 1), order_.columns()),
       epilogue_(writer, product),
       gather_(product.operands[0].factors.front().copied
                   ? std::make_optional<OperandGather>(writer, tilesOf(product, 0), rows_->memory())
@@ -31,9 +32,10 @@ StageRing::Cursor StreamedProduct::startFetching() {
 
 void StreamedProduct::fetch(const TileOrigin& origin, const StageRing::Cursor& cursor) {
   const Value firstDepth = order_.firstDepth(origin);
+  Value bytes = columns_.bytesFrom(origin.first[1]);
+  if (rows_) bytes = bytes + rows_->bytesFrom(origin.first[0]);
   const auto copyInBulk = [&](Value depth) {
-    const thread::SharedPlace full =
-        ring_.acquire(cursor, (rows_ ? rows_->stageBytes() : 0) + columns_.stageBytes());
+    const thread::SharedPlace full = ring_.acquire(cursor, bytes);
     if (rows_ && !gather_) rows_->fetch({origin.batch, origin.first[0], depth}, cursor.stage, full);
     columns_.fetch({origin.batch, origin.first[1], depth}, cursor.stage, full);
   };

@@ -76,13 +76,49 @@ Type operandType(const Nest& nest, const Term& term, Type sumType) {
   return isPair && computeType(type) == sumType ? type : sumType;
 }
 
+void replaceValue(Nest& nest, loop::NestBuilder builder, NodeId value) {
+  builder.store(nest.stores.front().buffer, nest.stores.front().subscripts, value);
+  Nest built = std::move(builder).finish();
+  nest.nodes = std::move(built.nodes);
+  nest.stores = std::move(built.stores);
+}
+
+NodeId narrowestInteger(std::span<const Node> nodes, NodeId id) {
+  if (!applies(nodes[id], Scalar::Cast)) return id;
+  const Type from = nodes[nodes[id].operands[0]].type;
+  const bool widens = !isFloat(from) && byteSize(from) < byteSize(nodes[id].type);
+  return widens ? narrowestInteger(nodes, nodes[id].operands[0]) : id;
+}
+
+/// A sum of integers is an `i64`, but so few products of bytes cannot overflow an `i32`.
+void narrowSumOfBytes(Nest& nest, const Node& sum, const Context& context) {
+  constexpr std::int64_t kMostTerms = (1 << 17) - 1;
+  const Node& term = nest.nodes[narrowestInteger(nest.nodes, sum.operands[0])];
+  const auto bytes =
+      mapped(term.operands, [&](NodeId id) { return narrowestInteger(nest.nodes, id); });
+  const auto isByte = [&](NodeId id) { return nest.nodes[id].type == Type::I8; };
+  if (!applies(term, Scalar::Mul) || byteSize(term.type) == 1 ||
+      !std::ranges::all_of(bytes, isByte) ||
+      !context.facts.proves(lessEqual(loop::volumeOf(nest.reduced), kMostTerms))) {
+    return;
+  }
+  loop::NestBuilder builder(nest.axes, nest.reduced, context.facts);
+  const std::vector<NodeId> renamed = builder.splice(nest, {});
+  const auto widened = [&](NodeId id) { return builder.cast(renamed[id], Type::I32); };
+  const NodeId narrow =
+      builder.reduce(loop::Reducer::Sum, {builder.apply(Scalar::Mul, mapped(bytes, widened))});
+  const NodeId value = builder.cast(narrow, sum.type);
+  replaceValue(nest, std::move(builder), value);
+}
+
 }  // namespace
 
 void regroupProducts(Nest& nest, const Context& context) {
   const Node sum = nest.nodes[nest.stores.front().value];
-  const bool isFloatSum =
-      sum.kind == NodeKind::Reduce && sum.reducer == loop::Reducer::Sum && isFloat(sum.type);
-  if (!isFloatSum || nest.stores.size() > 1 || findContraction(nest)) return;
+  const bool isSum = sum.kind == NodeKind::Reduce && sum.reducer == loop::Reducer::Sum;
+  if (!isSum || nest.stores.size() > 1 || findContraction(nest)) return;
+  if (sum.type == Type::I64) narrowSumOfBytes(nest, sum, context);
+  if (!isFloat(sum.type)) return;
   Term term;
   collect(nest.nodes, sum.operands[0], true, term);
   const auto sides = sidesOf(term, loop::Dependence(nest));
@@ -108,10 +144,7 @@ void regroupProducts(Nest& nest, const Context& context) {
         Scalar::Mul,
         {result, builder.constant(sum.type, Number::ofReal(computeType(sum.type), term.scale))});
   }
-  builder.store(nest.stores.front().buffer, nest.stores.front().subscripts, result);
-  Nest regrouped = std::move(builder).finish();
-  nest.nodes = std::move(regrouped.nodes);
-  nest.stores = std::move(regrouped.stores);
+  replaceValue(nest, std::move(builder), result);
 }
 
 }  // namespace gpucg::sched

@@ -225,6 +225,7 @@ std::optional<tile::Attention> AttentionForm::partsFor(
     if (!values)
       values = list.add(Matrix::Use::Values, sum.values, width_, mostOf(features().front()));
     tile::Attention::Sum& own = parts.sums.emplace_back(sum.weight, *values);
+    for (const auto& [condition, truth] : sum.gates) own.gates.push_back({condition, truth});
     for (const auto* scales : {&sum.ofWeight, &sum.ofSum}) {
       for (const Attention::Scale& scale : *scales) {
         own.scales.push_back({.factor = scale.factor,

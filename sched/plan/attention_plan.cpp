@@ -94,7 +94,7 @@ AttentionProblem problemOf(const AttentionForm& form, const Way& way) {
           .rows = extentOf(form.rows()),
           .keys = extentOf(form.keys()),
           .traffic = trafficOf(form.accesses(), context),
-          .canSplit = form.attention().rowStores.empty() &&
+          .canSplit = form.attention().rowStores.empty() && way.parts.sums.front().gates.empty() &&
                       trial.positive(loop::volumeOf(form.keys().axes)),
           .windowElementBytes =
               isDirect ? byteSize(context.buffers[epilogue.stores.front().buffer].type) : 0};
@@ -255,7 +255,7 @@ std::vector<Plan> attentionForAllSizes(const loop::Nest& nest, const Guards& gua
   const Context& context = guards.context();
   const AttentionForm form(nest, context);
   const Index rows = loop::volumeOf(form.rows().axes);
-  const bool hasClasses = guards.latitude().alignment == Latitude::Alignment::Any;
+  const bool hasClasses = guards.latitude().alignment == Latitude::Alignment::AnySize;
   std::vector<Plan> plans;
   const auto add = [&](const Hints& hints, std::optional<Condition> guard) {
     Context moved = context;

@@ -35,7 +35,7 @@ struct Bounds {
 };
 constexpr Bounds kWrittenOut = {kMostLanes, 4, 32, 1600};
 /// For a loop over taps, the best first. A long patch shares more of its loads and conversions.
-constexpr std::array kLooped = {Bounds{kMostLanes, 8, 64, 6400}, Bounds{4, 16, 64, 6400},
+constexpr std::array kLooped = {Bounds{4, 16, 64, 6400}, Bounds{kMostLanes, 8, 64, 6400},
                                 Bounds{4, 8, 32, 3200}, Bounds{kMostLanes, 4, 32, 3200},
                                 Bounds{2, 16, 32, 3200}};
 /// For each multiprocessor. With fewer, a smaller patch is better.

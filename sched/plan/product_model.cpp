@@ -29,7 +29,9 @@ double ProductProblem::splitSeconds(int splits) const {
   if (splits == 1) return 0;
   const double bytes =
       batch * operands[0].extent * operands[1].extent * splits * byteSize(step->sumType());
-  return 1.5 * kLaunchSeconds + 2 * bytes / target->rates.bytesPerSecond;
+  // On Hopper the second launch starts while the first one ends.
+  const double launches = target->hasWarpGroups ? 0.7 : 1.5;
+  return launches * kLaunchSeconds + 1.6 * bytes / target->rates.bytesPerSecond;
 }
 
 }  // namespace gpucg::sched

@@ -132,10 +132,13 @@ Packed packFactors(const ProductForm& form, std::span<const Packing> packings, c
   const Type type = form.contraction().type;
   const bool sumsZeros = std::cmp_equal(std::ranges::count_if(packings, isAlongDepth),
                                         form.contraction().factors().size());
+  std::vector<Axis> overlapping;
+  for (const Packing& packing : packings)
+    extend(overlapping, mapped(packing.overlaps, &Overlap::summed));
   std::vector<Axis> taps;
-  for (const Packing& packing : packings) extend(taps, mapped(packing.overlaps, &Overlap::summed));
-  std::vector<Axis> depth = form.depth().axes;
-  std::erase_if(depth, [&](const Axis& axis) { return holds(taps, axis); });
+  std::vector<Axis> depth;
+  for (const Axis& axis : form.depth().axes)
+    (holds(overlapping, axis) ? taps : depth).push_back(axis);
 
   Packed packed{.product = form.nest()};
   for (const Packing& packing : packings) {

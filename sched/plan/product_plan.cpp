@@ -145,9 +145,7 @@ std::vector<Plan> productsForAllSizes(const loop::Nest& nest, const Guards& guar
     plan.candidates = 0;
     return plan;
   };
-  const bool hasClasses =
-      guards.latitude().alignment == Latitude::Alignment::Any && !rows.asConstant();
-  if (!hasClasses) return {planAtHints(form, guards, choose)};
+  if (rows.asConstant()) return {planAtHints(form, guards, choose)};
   std::vector<Plan> plans;
   for (const RowClass& rowClass : kRowClasses) {
     const Condition isWithin = lessEqual(rows, rowClass.most);

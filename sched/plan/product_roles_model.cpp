@@ -30,10 +30,10 @@ struct FetchCycles {
   double start;
   double leastStage;
   double line;
-  double outsideLine;  ///< The engine is far slower to fill a line with zeros than to fetch one.
+  double outsideLine;
 };
-constexpr FetchCycles kAlone = {2200, 55, 0.35, 5.6};
-constexpr FetchCycles kInCluster = {2800, 250, 1.9, 3.1};
+constexpr FetchCycles kAlone = {1500, 58, 0.34, 4.5};
+constexpr FetchCycles kInCluster = {2000, 230, 1.75, 2.8};
 
 /// Between a warp's instructions in the epilogue, which has too few warps to hide their latency.
 constexpr double kIssueCycles = 3.1;
@@ -53,8 +53,8 @@ struct EpilogueCost {
   double storeShare;
   double pieceCycles;
 };
-constexpr EpilogueCost kDirect = {1, 0, 5.2, 0.2, 360};
-constexpr EpilogueCost kStaged = {0.5, 12, 3.3, 1.4, 90};
+constexpr EpilogueCost kDirect = {1, 0, 5.2, 0.35, 380};
+constexpr EpilogueCost kStaged = {0.5, 12, 3.3, 2, 85};
 
 int stageBytesOf(const ProductProblem& problem, Point tile) {
   // An operand that lies along its free index has whole lines.
@@ -95,14 +95,13 @@ class Estimate {
  private:
   const FetchCycles& fetch() const { return blocks_ > 1 ? kInCluster : kAlone; }
 
-  /// The lines of a stage that lie beyond an operand: on average, unless all wait for the worst.
+  /// The lines of a stage's boxes that lie beyond an operand: on average, unless all wait for the
+  /// worst.
   double outside(std::size_t side) const {
-    const tile::Along direction = tile::Product::directionOf(side);
-    const double edge = component(shape_.tile, direction);
+    const int edge = component(shape_.tile, tile::Product::directionOf(side));
     const double extent = problem_.operands[side].extent;
-    const int blocks = component(cluster_, direction);
-    const double tiles = ceilRatio(extent, edge * blocks) * blocks;
-    return std::min(edge, (tiles * edge - extent) / (rounds_ > 1 ? tiles : 1));
+    const int box = tile::linesOfShortBox(edge);
+    return (ceilRatio(extent, box) * box - extent) / (rounds_ > 1 ? ceilRatio(extent, edge) : 1);
   }
 
   double gatheringCycles() const {

@@ -59,12 +59,14 @@ def test_two_instances_keep_their_own_parameters():
 
 
 @torch.no_grad()
-def test_an_update_is_not_seen_but_a_new_parameter_is():
+def test_a_counted_update_and_a_new_parameter_are_seen():
     model, x = Block(0), noise(2, 3, 4, 4)
     compiled = Spy(freeze=True).compile(model)
     before = compiled(x)
-    model.norm.running_mean += 1
+    model.norm.running_mean.data += 1
     assert torch.equal(compiled(x), before)
+    model.load_state_dict(Block(1).state_dict())
+    close(compiled(x), model(x))
     model.conv.weight = nn.Parameter(model.conv.weight * 2)
     close(compiled(x), model(x))
 
@@ -87,6 +89,23 @@ def test_arguments_and_buffers_that_the_graph_updates_stay_live():
     for seed in range(3):
         x = noise(seed + 1, 4)[0]
         close(compiled(x), twin(x))
+
+
+class BrokenCounter(Counter):
+    def forward(self, x):
+        y = x * self.count.exp()
+        torch._dynamo.graph_break()
+        self.count.add_(1)
+        return y
+
+
+@torch.no_grad()
+def test_a_buffer_that_another_graph_updates_is_followed():
+    model, twin = BrokenCounter(), BrokenCounter()
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend=Spy(freeze=True))
+    for _ in range(3):
+        close(compiled(noise(4)), twin(noise(4)))
 
 
 @torch.no_grad()

@@ -229,3 +229,22 @@ def test_a_row_that_such_a_mask_hides_whole_is_finite_as_with_cudnn():
     got = Spy().compile(hidden_as_for_cudnn)(q, k, v, mask)
     want = (q @ k.mT / 8**0.5 + torch.where(mask, 0, -65504.0)).softmax(-1) @ v
     torch.testing.assert_close(got, want, atol=1e-2, rtol=0)  # The bias rounds the scores.
+
+
+def test_the_gradient_of_attention_keeps_doubles():
+    def function(q):
+        return F.scaled_dot_product_attention(q, q, q)
+
+    check(function, (noise(1, 1, 8, 16, dtype=torch.float64, grad=True),))
+
+
+def test_what_is_cheap_to_compute_again_is_not_saved():
+    def function(x, w, labels):
+        hidden = (x @ w).float()
+        return F.cross_entropy(hidden * (1 + hidden.tanh()), labels)
+
+    x, w = noise(64, 8, dtype=torch.bfloat16), noise(8, 100, dtype=torch.bfloat16, grad=True)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        Spy().compile(function)(x, w, torch.arange(64))
+    assert [each.dtype for each in saved if each.shape == (64, 100)] == [torch.bfloat16]

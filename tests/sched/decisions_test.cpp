@@ -183,6 +183,12 @@ TEST(Storage, AnElementwiseUpdateNeedsNoCopyUnlessItReadsElsewhere) {
               testing::Pair(4096, testing::_));
 }
 
+TEST(Storage, AProductAccumulatesInPlaceUnlessItMultipliesItsResult) {
+  const char* signature = "(c: f32[64, 64], a: f32[64, 64]) -> ()";
+  EXPECT_THAT(costOf(signature, "update c = c + a @ a"), testing::Pair(0, testing::_));
+  EXPECT_THAT(costOf(signature, "update c = c + a @ c"), testing::Pair(4 * 4096, testing::_));
+}
+
 TEST(HostValues, KernelsShareWhatTheHostComputes) {
   const std::string host = toString(
       compile("(x: f32[B, S, D], w: f32[B, 1, D]) -> (y, z)", "y = x * w\n z = flip(y, [1]) * w")

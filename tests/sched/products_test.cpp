@@ -67,6 +67,8 @@ std::vector<ProductCase> cases() {
       {{"residual", linear + ", r: bf16[M, N]", "y, z",
         "y = linear(a, b) + r\n z = relu(y)\n update r = r * y", aligned},
        {kTogether, kInTurn, kStaged}},
+      {{"accumulated", linear + ", r: bf16[M, N]", "", "update r = r + linear(a, b)", aligned},
+       {kTogether, kInTurn, kStaged, "mma.sync"}},
       {{"results_of_two_types", linear, "y, z", "y = f32(linear(a, b))\n z = y > 0", aligned},
        {kStaged}},
       {{"odd_results", linear, "y", "y = linear(a, b)",
@@ -221,6 +223,16 @@ TEST(ProductChoices, LargeProductsOfEveryTensorCoreTypeUseWarpGroups) {
     EXPECT_THAT(launches(fmt::format("a: {0}[4096, 4096], b: {0}[4096, 4096]", type), body),
                 ElementsAre(ContainsRegex("wgmma.*TMA stores")));
   }
+}
+
+TEST(ProductChoices, ASumOfBytesThatCannotOverflowUsesTheTensorCores) {
+  const auto launchesFor = [](int terms) {
+    return launches(
+        fmt::format("a: i8[512, {0}], b: i8[512, {0}]", terms),
+        fmt::format("y[i < 512, j < 512] = sum[k < {}](i32(a[i, k]) * i32(b[j, k]))", terms));
+  };
+  EXPECT_THAT(launchesFor(4096).front(), HasSubstr("mma"));
+  EXPECT_THAT(launchesFor(1 << 17).front(), Not(HasSubstr("mma")));
 }
 
 TEST(ProductChoices, FloatsAreRoundedOnlyWhereThatIsAllowed) {

@@ -151,6 +151,14 @@ TEST_F(Tuning, SkipsStaleEntries) {
   }
 }
 
+TEST_F(Tuning, TakesTheFastestOfWhatIsStillOffered) {
+  const TunableKernel kernel = compiled(kSoftmax).kernels.at(0);
+  localCache.store(
+      {{kernel.key,
+        {{kernel.offers[0].summary, 5e-6}, {kernel.offers[2].summary, 3e-6}, {"gone", 1e-6}}}});
+  EXPECT_EQ(compiled(kSoftmax).kernels.at(0).choice, 2);
+}
+
 TEST_F(Tuning, KeepsTheModelsChoiceOverNoise) {
   const TunableKernel kernel = compiled(kSoftmax).kernels.at(0);
   localCache.store(

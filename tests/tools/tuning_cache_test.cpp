@@ -117,8 +117,16 @@ TEST_F(TuningCaches, LeaveALaterVersionAlone) {
   plant(later);
   EXPECT_EQ(cache.find(key), std::nullopt);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("version 2")));
-  EXPECT_THROW(cache.store({{key, times}}), Error);
+  const TuningKey before = {"d", "a", "i"};
+  EXPECT_THROW(cache.store({{before, times}, {key, times}}), Error);
   EXPECT_EQ(readFile(path), later);
+  EXPECT_EQ(cache.find(before), std::nullopt);
+}
+
+TEST_F(TuningCaches, KeepTheTimesOfOtherCandidatesWhenMerging) {
+  cache.store({{key, {{"a", 1e-6}, {"b", 2e-6}}}});
+  cache.store({{key, {{"b", 3e-6}, {"c", 4e-6}}}}, TuningCache::Earlier::Kept);
+  EXPECT_EQ(cache.find(key), (Times{{"a", 1e-6}, {"b", 3e-6}, {"c", 4e-6}}));
 }
 
 // Each writer opens the lock for itself, so threads contend exactly as processes do.

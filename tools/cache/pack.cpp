@@ -113,7 +113,7 @@ PackReport unpackCaches(const CompileCache& compiled, const TuningCache& tuning,
     std::optional<double>& seconds = tuned[{device, kernel, inputs}][candidate];
     if (bits != 0) seconds = std::bit_cast<double>(bits);
   }
-  if (!tuned.empty()) tuning.store(tuned);
+  if (!tuned.empty()) tuning.store(tuned, TuningCache::Earlier::Kept);
   for (const auto& [id, contents] : pack.entries) compiled.store(id, contents);
   const auto kept = static_cast<std::size_t>(std::ranges::count_if(
       pack.entries, [&](const PackedEntry& entry) { return compiled.has(entry.id); }));

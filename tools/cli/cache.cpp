@@ -161,7 +161,7 @@ Outcome showCache(const Options& options, std::string_view text) {
 Outcome mergeCache(const Options& options) {
   const TuningCache global = globalCache();
   const TuningEntries entries = localCache().all();
-  global.store(entries);
+  global.store(entries, TuningCache::Earlier::Kept);
   if (options.json) return {toText({{"merged", entries.size()}, {"folder", global.folder()}})};
   return {fmt::format("Merged {} into {}.\n", counted(entries.size(), "entry", "entries"),
                       global.folder())};

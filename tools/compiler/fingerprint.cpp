@@ -45,8 +45,9 @@ class Fingerprint {
   }
 
   void add(const thread::Memory& memory) {
-    const auto& [name, type, space, buffer, written, zeroed, byteOffset, elements] = memory;
-    addAll(type, space, written, zeroed, byteOffset, elements);
+    const auto& [name, type, space, buffer, written, zeroed, byteOffset, elements, hasGaps] =
+        memory;
+    addAll(type, space, written, zeroed, byteOffset, elements, hasGaps);
   }
 
   void add(const thread::LaunchValue& value) {

@@ -142,7 +142,7 @@ void TuningCache::requireWritable() const {
   tools::requireWritable(pathOf("probe"));
 }
 
-void TuningCache::store(const TuningEntries& entries) const {
+void TuningCache::store(const TuningEntries& entries, Earlier earlierTimes) const {
   std::map<std::string, TuningEntries> byKernel;
   for (const auto& entry : entries) byKernel[entry.first.kernel].insert(entry);
   requireWritable();
@@ -153,8 +153,12 @@ void TuningCache::store(const TuningEntries& entries) const {
     if (earlier.isNewer)
       badInput({}, "cannot write '{}': it is of a later version", pathOf(kernel));
     merged.merge(earlier.entries);
-    replaceFile(pathOf(kernel), textOf(merged));
+    // What that has left behind are the entries with the same keys.
+    for (auto& [key, times] : earlier.entries) {
+      if (earlierTimes == Earlier::Kept) merged[key].merge(times);
+    }
   }
+  for (const auto& [kernel, merged] : byKernel) replaceFile(pathOf(kernel), textOf(merged));
 }
 
 std::size_t TuningCache::clear() const {

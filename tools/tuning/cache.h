@@ -46,8 +46,10 @@ class TuningCache {
   TuningEntries all() const;
 
   void requireWritable() const;
-  /// They replace the entries with the same keys.
-  void store(const TuningEntries& entries) const;
+  /// What becomes of the times of other candidates, in an entry with the same key.
+  enum class Earlier : std::uint8_t { Dropped, Kept };
+  /// It writes nothing if one of the files is of a later version.
+  void store(const TuningEntries& entries, Earlier earlierTimes = Earlier::Dropped) const;
   /// Gives the number of files that it removed.
   std::size_t clear() const;
 

@@ -26,15 +26,21 @@ TuningKey keyOf(const std::string& device, const Excerpt& excerpt) {
 }
 
 /// Gives why the times are stale, or else nothing.
-std::string adopt(TunableKernel& kernel, const Times& times, Basis basis) {
+std::string adopt(TunableKernel& kernel, Times times, Basis basis) {
+  const auto offerOf = [&](const Times::value_type& entry) {
+    return std::ranges::find(kernel.offers, entry.first, &sched::Offer::summary);
+  };
+  const std::string fastest = fastestOf(times)->first;
+  // Merging keeps the times of other builds' candidates beside those that still hold.
+  std::erase_if(times, [&](const auto& entry) { return offerOf(entry) == kernel.offers.end(); });
   const auto first = times.find(kernel.offers.front().summary);
   if (first == times.end()) return "it has no time for the cost model's choice";
   const Times::value_type* best = fastestOf(times);
+  if (best == nullptr || (times.size() == 1 && best->first != fastest))
+    return fmt::format("'{}' is no candidate", fastest);
   if (first->second && *first->second <= *best->second * kNoise) best = &*first;
-  const auto offer = std::ranges::find(kernel.offers, best->first, &sched::Offer::summary);
-  if (offer == kernel.offers.end()) return fmt::format("'{}' is no candidate", best->first);
   kernel.basis = basis;
-  kernel.choice = offer - kernel.offers.begin();
+  kernel.choice = offerOf(*best) - kernel.offers.begin();
   kernel.seconds = best->second;
   return "";
 }

@@ -20,6 +20,7 @@ struct Request {
   Setting setting;
   bool prints = false;
   bool minifies = false;
+  bool staysInProcess = false;
 };
 
 void printProgram(std::uint64_t seed, const Style& style) {
@@ -50,12 +51,12 @@ int runAll(const Request& request) {
       printProgram(seed, request.setting.style);
       continue;
     }
-    const tools::Symptom symptom = tools::inIsolation(
-        [&] {
-          Trial trial = trialOf(seed, request.setting);
-          return run(trial);
-        },
-        kSecondsPerProgram);
+    const auto attempt = [&] {
+      Trial trial = trialOf(seed, request.setting);
+      return run(trial);
+    };
+    const tools::Symptom symptom =
+        request.staysInProcess ? attempt() : tools::inIsolation(attempt, kSecondsPerProgram);
     ++tally[toString(tools::Symptom{symptom.kind})];
     if (symptom.kind != tools::Symptom::Kind::None)
       fmt::print("seed {}: {}\n", seed, toString(symptom));
@@ -82,7 +83,11 @@ int main(int argc, char** argv) try {
   app.add_option("--family", setting.style.family, "Of recipes, to use most");
   app.add_flag("--pytorch", setting.style.readsAsPyTorch, "Only what reads as PyTorch");
   app.add_flag("--print", request.prints, "Print the programs instead");
-  app.add_flag("--minify", request.minifies, "Shrink and print those that fail");
+  CLI::Option* minify =
+      app.add_flag("--minify", request.minifies, "Shrink and print those that fail");
+  app.add_flag("--one-process", request.staysInProcess,
+               "Start a GPU's driver only once; a crash then ends the run")
+      ->excludes(minify);
   CLI11_PARSE(app, argc, argv);
   for (const std::string& arch : archs) setting.targets.push_back(&gpucg::targetNamed(arch));
   return runAll(request);

@@ -26,7 +26,7 @@ import torch
 from torch import fx
 
 from gpucg import Options
-from gpucg._torch import freezing, masks, overlap, private, seeds, updates
+from gpucg._torch import attention, freezing, masks, overlap, private, seeds, updates
 from gpucg._torch.compiler import Compiler
 
 _ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
@@ -53,6 +53,7 @@ def compile_with(
         compiler.options = compiler.options.replace(freeze=False)
 
     def prepare(joint: fx.Graph) -> None:
+        attention.correct_types(joint)
         masks.restore_infinities(joint)
         masks.recompute_from_positions(joint)
         if not compiler.options.fallback_random:
@@ -61,6 +62,8 @@ def compile_with(
     function = private.differentiate(
         module, inputs, compiler.forward, compiler.backward, prepare, updates.save_copies
     )
+    if compiler.freezer is not None:
+        function = compiler.freezer.watched(function)
     if not compiler.unchecked.updated:
         return function
     placeholders = enumerate(module.graph.find_nodes(op="placeholder"))

@@ -8,8 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+from torch import fx
+
 from gpucg._torch import private, sizes
 from gpucg._torch.call import Call, Rule, Spelled
+from gpucg._torch.nodes import is_alias
 from gpucg._torch.spelling import refuse
 
 _FLASH = "_scaled_dot_product_flash_attention"
@@ -24,6 +28,23 @@ BACKWARDS = tuple(f"{name}_backward" for name in FORWARDS)
 
 def drops(arguments: dict[str, Any]) -> bool:
     return bool(arguments["dropout_p"] != 0)
+
+
+def correct_types(joint: fx.Graph) -> None:
+    """The log-sum-exp of `f64` scores is traced as `f32` on the CPU, though it is not."""
+    for node in joint.nodes:
+        if private.name_of(node.target) not in FORWARDS or not private.is_operator(node.target):
+            continue
+        out, sums, *rest = node.meta["val"]
+        if out.dtype != torch.float64:
+            continue
+        with private.faking(private.fake_mode_of([out])):
+            sums = sums.double()
+        node.meta["val"] = (out, sums, *rest)
+        aliases = [user for user in node.users if user.args[1] == 1]
+        for alias in aliases:
+            alias.meta["val"] = sums
+            aliases += filter(is_alias, alias.users)
 
 
 def _keywords(call: Call) -> str:

@@ -25,12 +25,50 @@ class Frozen:
     kept: dict[str, torch.Tensor]
 
 
+class _Folding:
+    """The work on some inputs of Dynamo's graph, and its results."""
+
+    def __init__(self, program: Program, places: list[int], inputs: Sequence[Any]) -> None:
+        self._program, self._places = program, places
+        # Tensors that were made in inference mode do not count their updates.
+        self._watched = [place for place in places if not inputs[place].is_inference()]
+        self._versions = private.versions_of(inputs, self._watched)
+        with private.really():
+            self.results = self._compute(inputs)
+        if self.results[0].device.type != "cpu":
+            _native.synchronize()  # Calls may come on any stream.
+
+    def refresh(self, inputs: Sequence[Any]) -> None:
+        versions = private.versions_of(inputs, self._watched)
+        if versions == self._versions:
+            return
+        with torch.inference_mode(self.results[0].is_inference()):
+            for kept, fresh in zip(self.results, self._compute(inputs), strict=True):
+                kept.copy_(fresh)
+        self._versions = versions
+
+    def _compute(self, inputs: Sequence[Any]) -> Sequence[torch.Tensor]:
+        return list(self._program([inputs[place].detach() for place in self._places]))
+
+
 class Freezer:
     """Knows the inputs of Dynamo's graph, with the real tensors of the call that is compiled."""
 
     def __init__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> None:
         self._placeholders = list(module.graph.find_nodes(op="placeholder"))
         self._inputs = inputs
+        self._foldings: list[_Folding] = []
+
+    def watched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Computes the results again if PyTorch has counted an update of what they came from."""
+        foldings = self._foldings
+
+        def call(*inputs: Any) -> Any:
+            for folding in foldings:
+                folding.refresh(inputs)
+            return function(*inputs)
+
+        return call if foldings else function
 
     def freeze(
         self, part: Part, placement: Placement, build: Callable[[_programs.Part], Program]
@@ -46,10 +84,8 @@ class Freezer:
         for place in places:
             # Instances of a module share their compiled code, unless a guard tells them apart.
             private.guard_identity(self._placeholders[place])
-        with private.really():
-            results = once([self._inputs[place].detach() for place in places])
-        if placement.device.type != "cpu":
-            _native.synchronize()  # Calls may come on any stream.
+        self._foldings.append(_Folding(once, places, self._inputs))
+        results = self._foldings[-1].results
         names = rest.input_names
         dropped = {constants[name] for name in constants.keys() - set(names)}
         return Frozen(rest, dropped, dict(zip(names[-len(results) :], results, strict=True)))

@@ -15,6 +15,7 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._functorch import config as functorch_config
+from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import (
     ForwardTokenAOTInput,
     InputMutationAOTOutput,
@@ -52,7 +53,7 @@ def differentiate(
     def partition(joint: fx.GraphModule, joint_inputs: Any, **keywords: Any) -> Any:
         prepare_joint(joint.graph)
         # The other way passes generators around, which only Inductor's CUDA graphs know about.
-        with functorch_config.patch(graphsafe_rng_functionalization=False):
+        with functorch_config.patch(graphsafe_rng_functionalization=False), _knowing_what_fuses():
             halves = min_cut_rematerialization_partition(joint, joint_inputs, **keywords)
         finish_halves(halves[0].graph, halves[1].graph, keywords["num_fwd_outputs"])
         for half in halves:
@@ -72,6 +73,31 @@ def differentiate(
         keep_inference_input_mutations=True,
     )(module, inputs)
     return compiled
+
+
+@contextlib.contextmanager
+def _knowing_what_fuses() -> Iterator[None]:
+    """The partitioner's lists lack what Inductor decomposes first, so it would save too much."""
+    aten, original = torch.ops.aten, partitioners.get_default_op_list
+    views = [aten.detach, aten.transpose, aten.split_with_sizes, aten.unbind]
+    cheap = [*views, aten._softmax, aten._safe_softmax, aten._log_softmax]
+    readers = [
+        aten._softmax_backward_data,
+        aten._log_softmax_backward_data,
+        aten.nll_loss_forward,
+        aten.nll_loss_backward,
+        aten.native_layer_norm_backward,
+        aten._fused_rms_norm_backward,
+    ]
+    lists = original()
+    lists.view_ops.update(views)
+    lists.recomputable_ops.update(cheap)
+    lists.fusible_ops.update(cheap + readers)
+    vars(partitioners)["get_default_op_list"] = lambda: lists
+    try:
+        yield
+    finally:
+        vars(partitioners)["get_default_op_list"] = original
 
 
 def source_of(placeholder: fx.Node) -> str | None:
@@ -292,6 +318,11 @@ def tree_of(text: str) -> Any:
 
 
 # Real tensors.
+
+
+def versions_of(tensors: Sequence[torch.Tensor], places: Sequence[int]) -> list[int]:
+    """How often PyTorch has updated each of those."""
+    return [tensors[place]._version for place in places]
 
 
 def storage_of(tensor: torch.Tensor) -> int:
