@@ -30,8 +30,8 @@ double ProductProblem::splitSeconds(int splits) const {
   const double bytes =
       batch * operands[0].extent * operands[1].extent * splits * byteSize(step->sumType());
   // On Hopper the second launch starts while the first one ends.
-  const double launches = target->hasWarpGroups ? 0.7 : 1.5;
-  return launches * kLaunchSeconds + 1.6 * bytes / target->rates.bytesPerSecond;
+  const double launches = target->hasWarpGroups ? 0.5 : 1.5;
+  return launches * kLaunchSeconds + 2 * bytes / target->rates.bytesPerSecond;
 }
 
 }  // namespace gpucg::sched

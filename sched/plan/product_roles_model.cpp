@@ -21,10 +21,12 @@ constexpr int kMbarrierBytes = 512;
 /// A staged piece has this many sums in a row.
 constexpr int kStagedColumns = 64;
 
-// These were fitted to some 600 schedules of 45 products on an H100.
+// These were fitted to some 2,000 schedules of 64 products on an H100.
 constexpr double kBulkCacheSpeedup = 4.5;
 /// For a line that the step reads from shared memory, where the copies compete with it.
 constexpr double kLineCycles = 1.4;
+/// The readers hold two stages, so with three only one is on its way.
+constexpr double kShallowCost = 1.05;
 
 struct FetchCycles {
   double start;
@@ -32,8 +34,8 @@ struct FetchCycles {
   double line;
   double outsideLine;
 };
-constexpr FetchCycles kAlone = {1500, 58, 0.34, 4.5};
-constexpr FetchCycles kInCluster = {2000, 230, 1.75, 2.8};
+constexpr FetchCycles kAlone = {1100, 65, 1.35, 5.5};
+constexpr FetchCycles kInCluster = {1500, 205, 1.8, 1.9};
 
 /// Between a warp's instructions in the epilogue, which has too few warps to hide their latency.
 constexpr double kIssueCycles = 3.1;
@@ -53,8 +55,8 @@ struct EpilogueCost {
   double storeShare;
   double pieceCycles;
 };
-constexpr EpilogueCost kDirect = {1, 0, 5.2, 0.35, 380};
-constexpr EpilogueCost kStaged = {0.5, 12, 3.3, 2, 85};
+constexpr EpilogueCost kDirect = {1, 0, 5.2, 0.4, 300};
+constexpr EpilogueCost kStaged = {0.5, 12, 3.3, 2.1, 75};
 
 int stageBytesOf(const ProductProblem& problem, Point tile) {
   // An operand that lies along its free index has whole lines.
@@ -105,7 +107,8 @@ class Estimate {
   }
 
   double gatheringCycles() const {
-    const double lines = shape_.tile.row;
+    // In a cluster, the threads that gather also wait for the peer's readers.
+    const double lines = shape_.tile.row * (blocks_ > 1 ? 1.25 : 1);
     return std::max(lines * tile::kBankRowBytes / kPortBytes,
                     lines / 4 / thread::kWarpsPerGroup * kGatherInstructions * kIssueCycles);
   }
@@ -116,15 +119,17 @@ class Estimate {
     const double multiplying =
         1.0 * tile.row * tile.column * shape_.depth / problem_.multipliesPerCycle();
     const double reading = kLineCycles * tile.row / stepRows * (stepRows + tile.column);
-    const double lines = std::min<double>(tile.row, problem_.operands[0].extent) / cluster_.column +
-                         std::min<double>(tile.column, problem_.operands[1].extent) / cluster_.row;
+    const double rows = std::min<double>(tile.row, problem_.operands[0].extent);
+    const double columns = std::min<double>(tile.column, problem_.operands[1].extent);
+    const double lines = rows / cluster_.column + columns / cluster_.row;
     const double cache = kBulkCacheSpeedup * rates_.bytesPerSecond / rates_.cyclesPerSecond;
     const double stage = overlapped(
         {std::max(multiplying, reading), gathers(problem_) ? gatheringCycles() : 0,
          lines * tile::kBankRowBytes * jobs_ * blocks_ / rounds_ / cache,
-         (outside(0) + outside(1)) * fetch().outsideLine + (tile.row + tile.column) * fetch().line,
+         (outside(0) + outside(1)) * fetch().outsideLine + (rows + columns) * fetch().line,
          fetch().leastStage, kMemoryLatencyCycles / std::max(1, shape_.stages - 1)});
-    return ceilRatio(problem_.depth, 1.0 * shape_.depth * shape_.splits) * stage;
+    return ceilRatio(problem_.depth, 1.0 * shape_.depth * shape_.splits) * stage *
+           (shape_.stages > 3 ? 1 : kShallowCost);
   }
 
   double epilogueCycles() const {

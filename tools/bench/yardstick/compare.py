@@ -290,7 +290,7 @@ def main() -> None:
             torch.cuda.empty_cache()
             if options.json:
                 options.json.write_text(json.dumps(rows, indent=1))
-    for contender in ours:
+    for contender in ours if ours != contenders else ():
         print_speedups(rows, contender)
     if rows and all({"gpucg", "gpucg-tuned"} <= row["results"].keys() for row in rows):
         print_gain_of_tuning(rows)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from workloads import Workload, randn, weight
 
-SEED, COUNT = 5, 30
+SEED, COUNT = 2026, 30
 WIDTHS = (512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 8192)
 
 
