@@ -25,55 +25,70 @@ bool mayFallShort(const OperandTiles& tiles, const Index& length, const Facts& f
   return !known || span - *known % span >= tile::linesOfShortBox(tiles.extents.row);
 }
 
-int boxLinesOf(const OperandTiles& tiles, bool fallsShort) {
-  const Along direction = tiles.operand->direction;
-  const bool isCut = fallsShort && direction == Along::Columns;
-  return std::gcd(component(tiles.extents, otherThan(direction)) / tiles.sharers,
-                  isCut ? tile::linesOfShortBox(tiles.extents.row) : tile::Window::kMostLines);
-}
-
 }  // namespace
 
 OperandStream::OperandStream(KernelWriter& writer, const OperandTiles& tiles,
-                             std::optional<Index> length)
+                             const std::optional<Index>& length)
     : writer_(writer),
       builder_(writer.builder()),
       operand_(*tiles.operand),
       type_(tiles.step->type),
       extents_(tiles.extents),
       sharers_(tiles.sharers),
-      length_(length && operand_.factors.front().window &&
-                      mayFallShort(tiles, *length, writer.guards().facts())
-                  ? std::move(length)
-                  : std::nullopt),
-      boxLines_(boxLinesOf(tiles, length_.has_value())),
+      length_(length.value_or(0)),
       stageElements_(operand_.stacked() * wholeLines(extents_, operand_.direction, type_)),
       memory_(linedMemory(writer, tiles.name, type_, tiles.stages * stageElements_)) {
-  for (const tile::Factor& factor : operand_.factors) {
-    if (factor.window) windows_.emplace_back(writer, *factor.window, boxLines_, tiles.step->isTf32);
+  if (!operand_.factors.front().window) return;
+  const Facts& facts = writer.guards().facts();
+  const bool isRagged = length && mayFallShort(tiles, *length, facts);
+  // Lines that lie along the length are short enough already.
+  const bool needsShortBoxes = isRagged && operand_.direction == Along::Columns;
+  if (isRagged) {
+    builder_.allowGaps(memory_);
+    ragged_.emplace(
+        boxesOf(needsShortBoxes ? tile::linesOfShortBox(extents_.row) : tile::Window::kMostLines,
+                tiles.step->isTf32));
+    ragged_->mayLieOutside = true;
   }
-  if (length_) builder_.allowGaps(memory_);
+  if (!isRagged || (needsShortBoxes && !facts.proves(less(*length, extents_.row))))
+    whole_.emplace(boxesOf(tile::Window::kMostLines, tiles.step->isTf32));
 }
 
-int OperandStream::boxLength() const {
-  return operand_.direction == Along::Rows ? tile::kBankRowBytes / byteSize(type_) : boxLines_;
+OperandStream::Boxes OperandStream::boxesOf(int mostLines, bool roundsToTf32) const {
+  Boxes boxes{
+      .lines = std::gcd(component(extents_, otherThan(operand_.direction)) / sharers_, mostLines)};
+  for (const tile::Factor& factor : operand_.factors)
+    boxes.windows.emplace_back(writer_, factor.window.value(), boxes.lines, roundsToTf32);
+  return boxes;
 }
 
 Value OperandStream::restFrom(Value first) const {
-  const Value rest = writer_.uniform(*length_, first.type()) - first;
+  const Value rest = writer_.uniform(length_, first.type()) - first;
   const Value within =
       thread::apply(Scalar::Min, {thread::apply(Scalar::Max, {rest, 0}), extents_.row});
   return cast(within, Type::I32);
 }
 
 Value OperandStream::bytesFrom(Value first) const {
-  if (!length_) return builder_.integer(Type::I32, stageBytes());
-  const int boxes = ceilQuotient(extents_.row, boxLength());
-  return writer_.quotient(restFrom(first) + (boxLength() - 1), boxLength()) *
-         (stageBytes() / boxes);
+  if (!ragged_) return builder_.integer(Type::I32, stageBytes());
+  const int reach =
+      operand_.direction == Along::Rows ? tile::kBankRowBytes / byteSize(type_) : ragged_->lines;
+  return writer_.quotient(restFrom(first) + (reach - 1), reach) *
+         (stageBytes() / ceilQuotient(extents_.row, reach));
 }
 
 void OperandStream::fetch(const TileCorner& corner, Value stage, thread::SharedPlace mbarrier) {
+  if (!whole_ || !ragged_) {
+    fetch(whole_ ? *whole_ : *ragged_, corner, stage, mbarrier);
+    return;
+  }
+  builder_.when(
+      eq(restFrom(corner.free), extents_.row), [&] { fetch(*whole_, corner, stage, mbarrier); },
+      [&] { fetch(*ragged_, corner, stage, mbarrier); });
+}
+
+void OperandStream::fetch(Boxes& boxes, const TileCorner& corner, Value stage,
+                          thread::SharedPlace mbarrier) {
   const Along direction = operand_.direction;
   const int width = tile::kBankRowBytes / byteSize(type_);
   const int lines = component(extents_, otherThan(direction)) / sharers_;
@@ -86,21 +101,21 @@ void OperandStream::fetch(const TileCorner& corner, Value stage, thread::SharedP
 
   const auto fetchBox = [&](int factor, Point box) {
     const Values coordinates =
-        windows_[factor].coordinatesAt({{corner.batch, free + box.row, summed + box.column}});
+        boxes.windows[factor].coordinatesAt({{corner.batch, free + box.row, summed + box.column}});
     const thread::SharedPlace to = {
         memory_, start + operand_.shared.offsetOf({factor * extents_.row + box.row, box.column})};
     Mask isInside;
-    if (length_) isInside = restFrom(*free.base) > box.row;
+    if (boxes.mayLieOutside) isInside = restFrom(*free.base) > box.row;
     if (sharers_ == 1) {
-      builder_.loadTensor(to, windows_[factor].map(), coordinates, mbarrier, isInside);
+      builder_.loadTensor(to, boxes.windows[factor].map(), coordinates, mbarrier, isInside);
     } else {
-      builder_.multicastTensor(to, windows_[factor].map(), coordinates, mbarrier,
+      builder_.multicastTensor(to, boxes.windows[factor].map(), coordinates, mbarrier,
                                builder_.integer(Type::I32, (1 << sharers_) - 1), isInside);
     }
   };
   for (int factor = 0; factor < operand_.stacked(); ++factor) {
     for (int along = 0; along < component(extents_, direction); along += width) {
-      for (int line = 0; line < lines; line += boxLines_) {
+      for (int line = 0; line < lines; line += boxes.lines) {
         fetchBox(factor, towards(direction, along, line));
       }
     }

@@ -14,11 +14,12 @@ class OperandStream {
  public:
   /// If it is told the operand's `length`, it leaves out the boxes that lie beyond that. Their
   /// lines then hold anything.
-  OperandStream(KernelWriter& writer, const OperandTiles& tiles, std::optional<Index> length = {});
+  OperandStream(KernelWriter& writer, const OperandTiles& tiles,
+                const std::optional<Index>& length = {});
 
   thread::MemoryId memory() const { return memory_; }
   /// What the copy engine brings.
-  int stageBytes() const { return windows_.empty() ? 0 : stageElements_ * byteSize(type_); }
+  int stageBytes() const { return whole_ || ragged_ ? stageElements_ * byteSize(type_) : 0; }
   /// The same for the tile that starts at `first`.
   Value bytesFrom(Value first) const;
 
@@ -35,10 +36,16 @@ class OperandStream {
                            tile::Along summed = tile::Along::Columns) const;
 
  private:
-  /// How far a box reaches along the operand's length.
-  int boxLength() const;
+  /// One way to cut a tile.
+  struct Boxes {
+    int lines = 0;
+    bool mayLieOutside = false;
+    std::vector<WindowEmitter> windows;  ///< For each factor.
+  };
+  Boxes boxesOf(int mostLines, bool roundsToTf32) const;
   /// What is left of the length, up to a tile's.
   Value restFrom(Value first) const;
+  void fetch(Boxes& boxes, const TileCorner& corner, Value stage, thread::SharedPlace mbarrier);
 
   KernelWriter& writer_;
   thread::Builder& builder_;
@@ -47,11 +54,11 @@ class OperandStream {
   Type type_;
   tile::Point extents_;  ///< Of a factor's tile.
   int sharers_;
-  std::optional<Index> length_;  ///< Only if boxes may be left out.
-  int boxLines_;
+  Index length_;
   int stageElements_;
   thread::MemoryId memory_;
-  std::vector<WindowEmitter> windows_;
+  std::optional<Boxes> whole_;
+  std::optional<Boxes> ragged_;  ///< For a tile of which some are left out.
 };
 
 }  // namespace gpucg::sched
