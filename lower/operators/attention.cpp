@@ -291,13 +291,30 @@ class Attention {
   /// Sums `term` along `length`, and over the places that share an element of `x`.
   Tensor gradientOf(const Shared& x, const Index& length, const Term& term,
                     const std::function<Element(Element)>& finish) const {
-    const auto summand = [&](Body& body, const Subscripts& own, const Subscripts& k) {
-      Subscripts at = concat(Subscripts(batch_.size() + 2 - own.size(), 0), own);
-      for (std::size_t i = 0; i < batch_.size(); ++i) at[i] = at[i] * x.repeats[i] + k[i];
-      return term(body, at, k.back());
+    const auto sumOf = [&](const Shared& whose, const Shape& along, const Term& each) {
+      const auto summand = [&](Body& body, const Subscripts& own, const Subscripts& k) {
+        Subscripts at = concat(Subscripts(batch_.size() + 2 - own.size(), 0), own);
+        for (std::size_t i = 0; i < batch_.size(); ++i) at[i] = at[i] * whose.repeats[i] + k[i];
+        return each(body, at, along.empty() ? 0 : k.back());
+      };
+      return call_.reduce(Reducer::Sum, whose.tensor.sizes, concat(whose.repeats, along), summand,
+                          "product");
     };
-    const Tensor sums = call_.reduce(Reducer::Sum, x.tensor.sizes, concat(x.repeats, {{length}}),
-                                     summand, "product");
+    // Each head of a group first makes its own, in a kernel that can then skip what a mask hides.
+    // With as many queries as keys, that takes about the memory of the query's gradient.
+    const bool isByHeads = gpucg::product(x.repeats) != 1 && queries_ == keys_ &&
+                           (call_.flag("is_causal") || call_.has("attn_mask"));
+    Tensor sums;
+    if (isByHeads) {
+      const Shape& sizes = x.tensor.sizes;
+      const Tensor parts =
+          sumOf(whole({.sizes = shapeOf(sizes.rbegin()[1], sizes.back())}), {length}, term);
+      sums = sumOf(x, {}, [&](Body& body, const Subscripts& at, const Index&) {
+        return body.load(parts, at);
+      });
+    } else {
+      sums = sumOf(x, {length}, term);
+    }
     return call_.define(sums.sizes, [&](Body& body, const Subscripts& at) {
       return convert(finish(body.load(sums, at)), type_);
     });

@@ -222,6 +222,7 @@ Plan planApart(const AttentionForm& form, const Guards& guards) {
     Plan part = findContraction(nest) ? planProduct(nest, plan.guards, {})
                                       : planSweep(nest, plan.guards, {});
     for (Buffer& buffer : std::exchange(part.scratch, {})) scratch.add(std::move(buffer));
+    for (PlannedLaunch& launch : part.launches) launch.summary += ", with the scores stored";
     plan.seconds += part.seconds;
     plan.append(std::move(part));
   }

@@ -252,3 +252,19 @@ def test_the_private_names_of_export():
     assert private.exported_facts(size.node.shape_env, {symbol}, {symbol}) == [symbol <= 9]
     with torch.autocast("cpu"), private.without_autocast():
         assert (x[None] @ x[:, None]).dtype == torch.float32
+
+
+def test_an_updated_buffer_with_two_names_is_refused(tmp_path):
+    class Tied(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("first", torch.zeros(4))
+            self.register_buffer("second", self.first)
+
+        def forward(self, x):
+            self.first.add_(1)
+            return x + self.second
+
+    program = torch.export.export(Tied(), (torch.ones(4),))
+    with pytest.raises(gpucg.Unsupported, match="shares memory"):
+        gpucg.export(program, tmp_path / "tied.gpucg", "sm_80")

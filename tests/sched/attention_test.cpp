@@ -134,6 +134,10 @@ std::vector<AttentionCase> cases() {
       {{"grouped_gradients", operands("f16", 32, 4, 2) + ", g: f16[4, L, 32], seed: i64[]",
         "y, dq, dk, dv", gradients(", dropout_p=0.5, seed=seed"), lengths({{64, 40}, {21, 33}})},
        {kAny}},
+      {{"grouped_causal_gradients",
+        "q: f16[4, L, 32], k: f16[2, L, 32], v: f16[2, L, 32], g: f16[4, L, 32], s: f32[S]",
+        "y, dq, dk, dv", gradients(", is_causal=true"), lengths({{140, 1}, {1, 1}})},
+       {kAny}},
       {{"ampere", operands("bf16", 128), "y", kCausal, small}, {kAny}, "sm_80"},
   };
   for (const std::string_view name : amdArchs()) {
@@ -264,13 +268,16 @@ TEST(AttentionChoices, ProbabilitiesThatAreResultsAreStored) {
 }
 
 TEST(AttentionChoices, TheGradientsTakeTwoKernelsThatSkipTiles) {
-  const std::vector<std::string> all =
-      launches(operands("bf16", 128, 32, 32) + ", g: bf16[32, L, 128]", "y, dq, dk, dv",
-               gradients(", is_causal=true"));
   const auto skips = [](const std::string& tile) {
     return tile.ends_with("skipping masked tiles");
   };
-  EXPECT_EQ(std::ranges::count_if(all, skips), 3);
+  for (const std::string& inputs :
+       {operands("bf16", 128, 32, 32),
+        std::string("q: bf16[32, L, 128], k: bf16[8, L, 128], v: bf16[8, L, 128], s: f32[S]")}) {
+    const std::vector<std::string> all =
+        launches(inputs + ", g: bf16[32, L, 128]", "y, dq, dk, dv", gradients(", is_causal=true"));
+    EXPECT_EQ(std::ranges::count_if(all, skips), 3) << inputs;
+  }
 }
 
 }  // namespace

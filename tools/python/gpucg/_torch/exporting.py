@@ -76,6 +76,11 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
     hint = "a program exported under autocast must have the region inside its forward"
     try:
         functional: ExportedProgram = program.run_decompositions({})
+    except AssertionError as error:
+        # So PyTorch fails when it has had to merge inputs that share memory.
+        if "expected compiled_fn to be GraphModule" not in str(error):
+            raise
+        raise refuse("an update of a tensor that shares memory with another input") from error
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
         if "dtype" not in reason and "type" not in reason:
