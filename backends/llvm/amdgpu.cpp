@@ -38,11 +38,21 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target& target) {
 
 std::string generate(const thread::Kernel& kernel, const Target& target,
                      llvm::CodeGenFileType type) {
-  llvm::LLVMContext context;
   const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
-  const std::unique_ptr<llvm::Module> module =
-      makeModule(context, *machine, *amdgpuDialect(target), kernel, target);
-  return generateCode(*machine, *module, type, kSkippedPasses);
+  const auto without = [&](llvm::ArrayRef<llvm::StringLiteral> skipped) {
+    llvm::LLVMContext context;
+    const std::unique_ptr<llvm::Module> module =
+        makeModule(context, *machine, *amdgpuDialect(target), kernel, target);
+    return generateCode(*machine, *module, type, skipped);
+  };
+  MachineCode code = without(kSkippedPasses);
+  if (!code.spills) return std::move(code.bytes);
+  // LLVM hoists loads until the registers are full, and sometimes beyond. Our own order needs
+  // fewer.
+  llvm::SmallVector<llvm::StringLiteral> skipped(kSkippedPasses.begin(), kSkippedPasses.end());
+  skipped.push_back(llvm::StringLiteral("machine-scheduler"));
+  MachineCode unscheduled = without(skipped);
+  return std::move((unscheduled.spills ? code : unscheduled).bytes);
 }
 
 }  // namespace

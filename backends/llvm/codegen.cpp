@@ -57,10 +57,17 @@ void registerBackEnds() {
   });
 }
 
+struct Diagnostics {
+  std::string errors;
+  bool usesStack = false;
+};
+
 /// Without a handler, an error ends the process.
-void collectError(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+void collect(const llvm::DiagnosticInfo* diagnostic, void* context) {
+  Diagnostics& diagnostics = *static_cast<Diagnostics*>(context);
+  if (diagnostic->getKind() == llvm::DK_StackSize) diagnostics.usesStack = true;
   if (diagnostic->getSeverity() != llvm::DS_Error) return;
-  llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+  llvm::raw_string_ostream stream(diagnostics.errors);
   llvm::DiagnosticPrinterRawOStream printer(stream);
   diagnostic->print(printer);
 }
@@ -106,10 +113,11 @@ std::unique_ptr<llvm::Module> makeModule(llvm::LLVMContext& context,
   return module;
 }
 
-std::string generateCode(llvm::TargetMachine& machine, llvm::Module& module,
+MachineCode generateCode(llvm::TargetMachine& machine, llvm::Module& module,
                          llvm::CodeGenFileType type, llvm::ArrayRef<llvm::StringLiteral> skipped) {
-  std::string errors;
-  module.getContext().setDiagnosticHandlerCallBack(collectError, &errors);
+  Diagnostics diagnostics;
+  module.getContext().setDiagnosticHandlerCallBack(collect, &diagnostics);
+  for (llvm::Function& function : module) function.addFnAttr("warn-stack-size", "0");
   llvm::SmallString<0> code;
   {
     llvm::raw_svector_ostream stream(code);
@@ -119,8 +127,9 @@ std::string generateCode(llvm::TargetMachine& machine, llvm::Module& module,
     pipeline.run(module);
   }
   module.getContext().setDiagnosticHandlerCallBack(nullptr);
-  ensure(errors.empty(), "LLVM cannot compile {}: {}", module.getName().str(), errors);
-  return std::string(code);
+  ensure(diagnostics.errors.empty(), "LLVM cannot compile {}: {}", module.getName().str(),
+         diagnostics.errors);
+  return {std::string(code), diagnostics.usesStack};
 }
 
 }  // namespace gpucg::backends

@@ -22,8 +22,13 @@ std::unique_ptr<llvm::Module> makeModule(llvm::LLVMContext& context,
                                          const llvm::TargetMachine& machine, const Dialect& dialect,
                                          const thread::Kernel& kernel, const Target& target);
 
+struct MachineCode {
+  std::string bytes;
+  bool spills = false;
+};
+
 /// `skipped` names passes of LLVM's pipeline.
-std::string generateCode(llvm::TargetMachine& machine, llvm::Module& module,
+MachineCode generateCode(llvm::TargetMachine& machine, llvm::Module& module,
                          llvm::CodeGenFileType type, llvm::ArrayRef<llvm::StringLiteral> skipped);
 
 }  // namespace gpucg::backends

@@ -72,7 +72,7 @@ std::string emitPtx(const thread::Kernel& kernel, const Target& target) {
   const std::unique_ptr<llvm::Module> module =
       makeModule(context, *machine, nvptxDialect(), kernel, target);
   return withoutAssemblyMarks(
-      generateCode(*machine, *module, llvm::CodeGenFileType::AssemblyFile, kSkippedPasses));
+      generateCode(*machine, *module, llvm::CodeGenFileType::AssemblyFile, kSkippedPasses).bytes);
 }
 
 }  // namespace gpucg::backends

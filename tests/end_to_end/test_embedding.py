@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,16 @@ RUNTIME = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgpucg_runtime"]
 pytestmark = pytest.mark.skipif(
     "sanitize" in built_with("CMAKE_CXX_FLAGS"), reason="a user's program has no sanitizer"
 )
+
+THROUGH_FX = r"""
+import re, sys, gpucg
+from safetensors.torch import load_file, save_file
+text, inputs = open(sys.argv[1]).read(), load_file("in")
+names = re.search(r"-> \((.*?)\)", text)[1].split(", ")
+function = gpucg.compile(text, {"arch": sys.argv[2], "wrapper": "fx"})
+results = function(*(inputs[name] for name in re.findall(r"(\w+): \w+\[", text)))
+save_file({name: result.contiguous() for name, result in zip(names, results)}, "fx")
+"""
 
 # Its names are keywords and macros of C++, and it has every kind of step.
 STEPS = """\
@@ -48,7 +59,7 @@ def serve_with(entry, *linked):
         f"  return {entry}(device, model);\n"
         "}\n"
     )
-    flags = [f"-I{HEADERS}", "-Dgpucg_load=shim", "-o", "wrapped"]
+    flags = [f"-I{HEADERS}", "-Dgpucg_load=shim", "-o", "wrapped", "-Wl,-rpath,$ORIGIN/b"]
     command(CC, *flags, SERVE, "shim.c", *linked, "-lstdc++")
     return Path("wrapped").resolve()
 
@@ -85,6 +96,9 @@ def test_every_host_gives_the_same_bits(gpucg, name, arch):
     gpucg("compile", *flags, "-o", "f")
     for program in (BUILD / "bin/serve", wrapper_for(gpucg, *flags)):
         assert_same_bits(serve(program, "f", inputs, arch), load_file("out"))
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    command(sys.executable, "-c", THROUGH_FX, graph, arch, env=environment)
+    assert_same_bits(load_file("fx"), load_file("out"))
 
 
 def test_the_wrapper_has_every_step_and_guard(gpucg, steps):

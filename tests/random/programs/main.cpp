@@ -7,6 +7,7 @@
 #include "ir/graph/printer.h"
 #include "programs/trial.h"
 #include "tools/compiler/diagnostic.h"
+#include "tools/compiler/placement.h"
 #include "tools/debug/minifier.h"
 
 namespace gpucg::programs {
@@ -44,6 +45,11 @@ int runAll(const Request& request) {
   // One thread does the most in a second of processor time, and is safe to fork.
   const tbb::global_control oneThread(tbb::global_control::max_allowed_parallelism, 1);
   generate(0);  // Each process would otherwise build the tables of operators again.
+  // The driver would end the GPU's context with each program's device, and start another.
+  const std::optional<runtime::GpuId> gpu =
+      request.staysInProcess ? tools::place(tools::parseDevice(request.setting.device), {}).gpu
+                             : std::nullopt;
+  const std::unique_ptr<runtime::Device> held = gpu ? runtime::openGpu(*gpu) : nullptr;
   std::map<std::string, int> tally;
   bool hasFailed = false;
   for (std::uint64_t seed = request.first; seed < request.first + request.count; ++seed) {
