@@ -91,8 +91,8 @@ def test_every_host_gives_the_same_bits(gpucg, name, arch):
     graph, sizes = EXAMPLES / f"{name}.ir", EXPECTED[name].sizes[0]
     inputs = random_inputs(graph.read_text(), sizes)
     save_file(inputs, "in")
-    flags = [graph, "--arch", arch, "--set", sizes]
-    gpucg("run", *flags, "--input", "in", "--output", "out", "--no-check")
+    flags = [graph, "--arch", arch]
+    gpucg("run", *flags, "--keep-hints", "--input", "in", "--output", "out", "--no-check")
     gpucg("compile", *flags, "-o", "f")
     for program in (BUILD / "bin/serve", wrapper_for(gpucg, *flags)):
         assert_same_bits(serve(program, "f", inputs, arch), load_file("out"))
