@@ -29,7 +29,8 @@ from safetensors.torch import load_file, save_file
 text, inputs = open(sys.argv[1]).read(), load_file("in")
 names = re.search(r"-> \((.*?)\)", text)[1].split(", ")
 function = gpucg.compile(text, {"arch": sys.argv[2], "wrapper": "fx"})
-results = function(*(inputs[name] for name in re.findall(r"(\w+): \w+\[", text)))
+# Copies are aligned, and so take the same variants.
+results = function(*(inputs[name].clone() for name in re.findall(r"(\w+): \w+\[", text)))
 save_file({name: result.contiguous() for name, result in zip(names, results)}, "fx")
 """
 
