@@ -1,7 +1,9 @@
 #include "backends/llvm/linker.h"
 
 #include <array>
+#include <csignal>
 #include <mutex>
+#include <span>
 #include <system_error>
 
 #include <lld/Common/Driver.h>
@@ -65,6 +67,25 @@ class TemporaryFile {
   llvm::FileRemover remover_;
 };
 
+/// On a thread without a large stack for signals, lld would allocate one and leave it there.
+class LentSignalStack {
+ public:
+  explicit LentSignalStack(std::span<std::byte> room) {
+    stack_t lent = {};
+    lent.ss_sp = room.data();
+    lent.ss_size = room.size();
+    ::sigaltstack(&lent, &own_);
+  }
+  LentSignalStack(const LentSignalStack&) = delete;
+  LentSignalStack& operator=(const LentSignalStack&) = delete;
+  LentSignalStack(LentSignalStack&&) = delete;
+  LentSignalStack& operator=(LentSignalStack&&) = delete;
+  ~LentSignalStack() { ::sigaltstack(&own_, nullptr); }
+
+ private:
+  stack_t own_ = {};
+};
+
 }  // namespace
 
 std::string linkShared(std::string_view object) {
@@ -76,6 +97,8 @@ std::string linkShared(std::string_view object) {
   llvm::raw_string_ostream messages(problems);
   static std::mutex mutex;  // lld has global state.
   const std::scoped_lock lock(mutex);
+  static std::array<std::byte, 1 << 18> room;
+  const LentSignalStack stack(room);
   const lld::Result result =
       lld::lldMain(arguments, messages, messages, {{lld::Gnu, &lld::elf::link}});
   // It has put its own signal handlers in the place of the process's.

@@ -119,9 +119,16 @@ TEST(Amdgpu, ThreadsGetTheSameCodeObject) {
 }
 
 TEST(Amdgpu, LinkingLeavesSignalHandlersAlone) {
+  const auto signalStack = [] {
+    stack_t stack = {};
+    ::sigaltstack(nullptr, &stack);
+    return stack.ss_sp;
+  };
+  const void* stack = signalStack();
   const auto before = std::signal(SIGUSR1, SIG_IGN);
   emitCodeObject(samples::convert(Type::F32, Type::F16, 4, false), targetNamed("gfx90a"));
   EXPECT_EQ(std::signal(SIGUSR1, before), SIG_IGN);
+  EXPECT_EQ(signalStack(), stack);
 }
 
 }  // namespace
