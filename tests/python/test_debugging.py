@@ -97,7 +97,10 @@ def test_a_dump_has_the_models_own_lines(tmp_path, monkeypatch):
         assert f"  # test_debugging.py:{first + 2}: return hidden.tanh()\n" in text
 
 
-def test_ctrl_c_stops_the_simulator():
+def test_ctrl_c_stops_the_simulator(request):
+    # A job in the background ignores the signal, and would then never end.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     forever = gpucg.compile("""
         graph more(x: f32[4]) -> (go) { go = amax(x) > 0 }
         graph grow(x: f32[4]) -> (y) { y = x + 1 }
