@@ -70,9 +70,16 @@ class BlockPlanner {
     const int step = uses_.steps.at(&first);
     if (uses_.lastRead(old) != step) return uses_.lastRead(old) < step;
     if (first.update) return first.update->base == old && isLastUseOfBase(first);
-    // In other reductions, many threads read what one of them writes.
-    return (first.reduced.empty() || findContraction(first)) &&
+    return (first.reduced.empty() || isLargeProduct(first)) &&
            readsOnlyWhatItWrites(first, old, value);
+  }
+
+  /// In other reductions many threads read what one of them writes. So they do where a product's
+  /// parts are added up, and only one with many tiles loses nothing by not being split.
+  bool isLargeProduct(const Nest& nest) const {
+    constexpr double kFillingResults = 64 * 128;
+    return findContraction(nest) && context_.hints(loop::volumeOf(nest.axes)) >=
+                                        kFillingResults * context_.target->rates.multiprocessors;
   }
 
   bool readsOnlyWhatItWrites(const Nest& nest, BufferId old, BufferId value) const {

@@ -27,11 +27,21 @@ struct Candidate {
   double seconds = 0;
 };
 
+bool isInPlace(const loop::Nest& nest) {
+  const std::vector<BufferId> written = mapped(nest.stores, &loop::Store::buffer);
+  return std::ranges::any_of(nest.nodes, [&](const loop::Node& node) {
+    return node.kind == loop::NodeKind::Load && holds(written, node.buffer);
+  });
+}
+
 void addCandidates(Way& way, std::vector<Candidate>& candidates) {
+  // The threads that add up one element's parts would all read it while one of them writes it.
+  const bool canSplit = !isInPlace(way.nest);
   const double packing = packingSeconds(way);
   const ProductProblem problem = problemOf(way);
   for (const ProductShape& shape :
        problem.step->readsShared ? shapesWithRoles(problem) : shapesWithBarriers(problem)) {
+    if (shape.splits > 1 && !canSplit) continue;
     candidates.push_back({.way = &way, .shape = shape, .seconds = packing + shape.seconds});
   }
 }

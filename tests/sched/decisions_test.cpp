@@ -183,10 +183,10 @@ TEST(Storage, AnElementwiseUpdateNeedsNoCopyUnlessItReadsElsewhere) {
               testing::Pair(4096, testing::_));
 }
 
-TEST(Storage, AProductAccumulatesInPlaceUnlessItMultipliesItsResult) {
-  const char* signature = "(c: f32[64, 64], a: f32[64, 64]) -> ()";
+TEST(Storage, ALargeProductAccumulatesInPlaceUnlessItMultipliesItsResult) {
+  const char* signature = "(c: f32[2048, 2048], a: f32[2048, 2048]) -> ()";
   EXPECT_THAT(costOf(signature, "update c = c + a @ a"), testing::Pair(0, testing::_));
-  EXPECT_THAT(costOf(signature, "update c = c + a @ c"), testing::Pair(4 * 4096, testing::_));
+  EXPECT_THAT(costOf(signature, "update c = c + a @ c"), testing::Pair(16 << 20, testing::_));
 }
 
 TEST(HostValues, KernelsShareWhatTheHostComputes) {
