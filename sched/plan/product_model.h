@@ -26,6 +26,8 @@ struct ProductProblem {
     int lanes = 1;  ///< The most of any factor.
     bool isCopied = true;
     bool hasFixedStrides = true;
+    /// Whether its lines lie along several axes, so that one must not start between two of theirs.
+    bool hasBrokenLines = false;
     double instructions = 0;  ///< For that many elements.
   };
 

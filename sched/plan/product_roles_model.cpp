@@ -164,7 +164,8 @@ std::vector<int> edgesAlong(const ProductProblem& problem, std::size_t side,
   std::vector<int> kept;
   for (const int edge : edges) {
     const bool stacks = operand.stacked == 1 || std::has_single_bit(static_cast<unsigned>(edge));
-    if (edge == least || (edge > least && stacks && edge < 2 * operand.extent))
+    const bool keepsLines = !operand.hasBrokenLines || edge % line == 0;
+    if (edge == least || (edge > least && stacks && keepsLines && edge < 2 * operand.extent))
       kept.push_back(edge);
   }
   return kept;

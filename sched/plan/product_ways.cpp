@@ -133,6 +133,9 @@ ProductProblem::Operand describe(const tile::Operand& operand, double extent) {
   for (const Factor& factor : operand.factors) {
     described.lanes = std::max(described.lanes, factor.body.lanes);
     described.isCopied = described.isCopied && factor.copied;
+    if (factor.window && operand.direction == Along::Rows &&
+        factor.window->axes.front().position != factor.window->dimensions[Factor::kFree].variable())
+      described.hasBrokenLines = true;
   }
   for (const Factor& factor : operand.factors) {
     const int lanes = factor.body.lanes;

@@ -238,6 +238,20 @@ TEST(ProductChoices, ASumOfBytesThatCannotOverflowUsesTheTensorCores) {
   EXPECT_THAT(launchesFor(1 << 17).front(), Not(HasSubstr("mma")));
 }
 
+TEST(ProductChoices, NoBoxStraddlesTwoMatricesOfABatch) {
+  const Case program = {"", "a: f16[M, K], b: f16[3, K, N]", "y", "y = a @ b",
+                        sizes({{72, 64, 80}})};
+  const auto advise = [](const sched::Subject&, std::span<const sched::Offer> offers) {
+    const auto found = std::ranges::find_if(offers, [](const sched::Offer& offer) {
+      return offer.summary.starts_with("128x96x64 wgmma");
+    });
+    return found == offers.end() ? 0 : static_cast<std::size_t>(found - offers.begin());
+  };
+  const Harness harness("sm_90a");
+  harness.expectRight(harness.compile(program, {.advise = advise}),
+                      std::span(program.sizes).subspan(1));
+}
+
 TEST(ProductChoices, FloatsAreRoundedOnlyWhereThatIsAllowed) {
   EXPECT_THAT(launches("a: f32[4096, 4096]", "y = a @ a"), ElementsAre(HasSubstr("fma")));
 }
