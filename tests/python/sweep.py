@@ -37,9 +37,6 @@ from support import TYPES
 
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 VERDICTS = ("untraceable", "right", "unsupported", "wrong", "crashed")  # From best to worst.
-# In some of its samples, rounding an input alone moves the exact result by far more than eager
-# happens to err. Those judge nothing, and are left out.
-ILL_CONDITIONED = {"nn.functional.multi_head_attention_forward"}
 # Which of equal elements these pick is unspecified.
 PICKERS = ("kthvalue", "median", "mode", "nanmedian", "topk")
 SECONDS_PER_OPERATOR = 900
@@ -173,7 +170,6 @@ class Trial:
         self.function, self.tensors = as_function(op, sample)
         self.options = options
         self.has_ties = op.name in PICKERS and sample.input.unique().numel() < sample.input.numel()
-        self.is_ill_conditioned = op.name in ILL_CONDITIONED
         self.is_traced = False
         self.is_dynamic = options.dynamic
         self.has_values = "empty" not in op.name and not op.name.startswith("resize")
@@ -232,23 +228,6 @@ class Trial:
             return "ZeroDivisionError" in str(error)
         return False
 
-    def is_within_rounding_of_inputs(self, got):
-        """Whether half a unit in the inputs' last place can move each result as far."""
-        generator = torch.Generator().manual_seed(0)
-
-        def moved(tensor):
-            if not tensor.is_floating_point():
-                return duplicate(tensor)
-            steps = torch.rand(tensor.shape, generator=generator, dtype=torch.float64) - 0.5
-            return widened(tensor) * (1 + steps.to(tensor.device) * torch.finfo(tensor.dtype).eps)
-
-        others = [outcome(self.function, self.tensors, moved)[0] for _ in range(4)]
-        return not self.options.gradients and all(
-            (ours - exact).abs().max() <= max((each - exact).abs().max() for each in rest)
-            for ours, exact, *rest in zip(got[0], self.in_f64[0], *others, strict=True)
-            if exact is not None
-        )
-
     def differs(self, got, want):
         def precise(group, i):
             return self.in_f64 and self.in_f64[group][i]
@@ -282,8 +261,6 @@ class Trial:
             is_ours = isinstance(error, gpucg.Error) or (self.is_traced and self.without_compiler)
             return "crashed" if is_ours else "untraceable", f"{type(error).__name__}: {error}"
         if why := self.differs(got, want):
-            if self.is_ill_conditioned and self.is_within_rounding_of_inputs(got):
-                return "untraceable", f"ill-conditioned: {why}"
             is_ours = self.without_compiler and not self.differs(self.without_compiler, want)
             return "wrong" if is_ours else "untraceable", why
         return self.judge_strides(strides_of(got[0]), strides_of(want[0]))
