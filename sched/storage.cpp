@@ -8,6 +8,7 @@
 #include "ir/index/simplify.h"
 #include "ir/loop/editing.h"
 #include "ir/ranges.h"
+#include "sched/analysis/accesses.h"
 #include "sched/analysis/contraction.h"
 #include "sched/analysis/uses.h"
 
@@ -17,12 +18,6 @@ namespace {
 using loop::Block;
 using loop::Handover;
 using loop::Nest;
-
-bool loads(const Nest& nest, BufferId buffer) {
-  return std::ranges::any_of(nest.nodes, [&](const loop::Node& node) {
-    return node.kind == loop::NodeKind::Load && node.buffer == buffer;
-  });
-}
 
 Nest copyOf(BufferId to, BufferId from, const Context& context) {
   return loop::copyOf(context.buffers[to], to, from, context.facts);

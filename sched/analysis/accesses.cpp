@@ -132,6 +132,12 @@ bool storesInOrder(const loop::Nest& nest) {
          std::ranges::equal(nest.axes, nest.stores[0].subscripts, isItsSubscript);
 }
 
+bool loads(const loop::Nest& nest, BufferId buffer) {
+  return std::ranges::any_of(nest.nodes, [&](const loop::Node& node) {
+    return node.kind == NodeKind::Load && node.buffer == buffer;
+  });
+}
+
 std::vector<BufferId> buffersReadBy(const loop::Nest& nest) {
   std::vector<BufferId> buffers;
   for (const loop::Node& node : nest.nodes) {

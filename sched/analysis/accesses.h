@@ -44,5 +44,6 @@ bool storesInOrder(const loop::Nest& nest);
 
 /// The buffers that the nest loads or updates, each once.
 std::vector<BufferId> buffersReadBy(const loop::Nest& nest);
+bool loads(const loop::Nest& nest, BufferId buffer);
 
 }  // namespace gpucg::sched

@@ -14,14 +14,15 @@ Index elementsAlong(const tile::Body& body, int dimension, const Facts& facts) {
 }
 
 OperandTiles tilesOf(const Product& product, std::size_t side) {
+  const int alongRows = component(product.cluster(), Product::directionOf(side));
   return {.operand = &product.operands[side],
           .step = product.step,
           .name = side == 0 ? "row_tiles" : "column_tiles",
           .extents = {product.edge(side), product.depth},
           .stages = product.stages,
           .sharers = component(product.cluster(), Product::directionOf(1 - side)),
-          .alongRows = component(product.cluster(), Product::directionOf(side)),
-          .mayPassRows = component(product.cluster(), Product::directionOf(side)) > 1};
+          .alongRows = alongRows,
+          .mayPassRows = alongRows > 1};
 }
 
 OperandTiles tilesOf(const Attention& attention, const Attention::Matrix& matrix) {

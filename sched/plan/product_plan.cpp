@@ -28,10 +28,8 @@ struct Candidate {
 };
 
 bool isInPlace(const loop::Nest& nest) {
-  const std::vector<BufferId> written = mapped(nest.stores, &loop::Store::buffer);
-  return std::ranges::any_of(nest.nodes, [&](const loop::Node& node) {
-    return node.kind == loop::NodeKind::Load && holds(written, node.buffer);
-  });
+  return std::ranges::any_of(nest.stores,
+                             [&](const loop::Store& store) { return loads(nest, store.buffer); });
 }
 
 void addCandidates(Way& way, std::vector<Candidate>& candidates) {
