@@ -118,6 +118,19 @@ Variants generateChain(const Group& group, std::size_t number, const Context& co
   return original.boundTo(family.members, name, context).first;
 }
 
+Variants generateSeries(const Group& group, std::size_t number, const Context& context,
+                        const Advice& advice) {
+  const std::string name = kernelName(*group.nests.front(), number, context) + "_series";
+  Family family = exactFamilyOf(*group.nests.front(), context);
+  std::vector<loop::Nest> nests = {family.pattern.nest};
+  for (const loop::Nest* nest : std::span(group.nests).subspan(1))
+    adopt(nests.emplace_back(*nest), family, context);
+  const Original original{
+      &family, name,
+      generateVariants(nests, name, contextOf(family, context), advice.on(name, group.nests))};
+  return original.boundTo(family.members, name, context).first;
+}
+
 /// A nest with launches of its own. Of those that differ only in their buffers, as in the layers of
 /// a model, the first is planned and the others take its kernels.
 class Solo {
@@ -216,6 +229,7 @@ std::vector<GeneratedGroup> generateVariants(std::span<const Group> groups, cons
     if (group.crossing)
       generated[i].together = generateCrossing(group, numbers[i], context, advice);
     if (group.isChain) generated[i].together = generateChain(group, numbers[i], context, advice);
+    if (group.isSeries) generated[i].together = generateSeries(group, numbers[i], context, advice);
     // A pattern's offers are not those of its members, so no advice about them applies.
     if (!group.families.empty())
       generateSideBySide(group, numbers[i], context, advice.on({}, group.nests).others,

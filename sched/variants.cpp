@@ -194,7 +194,7 @@ GeneratedVariant generate(const loop::Nest& nest, Plan plan, const std::string& 
                     .tile = planned.summary},
          .launch = {
              .grid = grid,
-             .bytes = number == 0 ? leastTraffic(nest, context) : 0,
+             .bytes = number == 0 ? leastTraffic({&nest, 1}, context) : 0,
              .flops = &planned == mainLaunchOf(plan) && isProduct(planned) ? flopsOf(nest) : 0}});
   }
   variant.guards = guards.conditions();
@@ -350,9 +350,32 @@ std::vector<GeneratedVariant> generateVariants(const loop::Nest& first, const lo
   const Buffer& middle = context.buffers[first.stores.front().buffer];
   for (GeneratedVariant& variant : variants) {
     program::Launch& launch = variant.launches.front().launch;
-    launch.bytes = launch.bytes + leastTraffic(second, context) -
+    launch.bytes = launch.bytes + leastTraffic({&second, 1}, context) -
                    product(middle.sizes) * byteSize(middle.type);
     launch.flops = flopsOf(first) + flopsOf(second);
+  }
+  return variants;
+}
+
+std::vector<GeneratedVariant> generateVariants(std::span<const loop::Nest> series,
+                                               const std::string& name, const Context& context,
+                                               const Choosers& choosers) {
+  const Planner planner{
+      .atHints = [&](const Guards& guards,
+                     const Chooser& choose) { return planSeries(series, guards, choose); },
+      .forAllSizes = [](const Guards&, const Chooser&) { return Plans(); }};
+  loop::Nest whole = series.front();
+  Index flops;
+  for (const loop::Nest& nest : series) {
+    for (const std::string& computed : nest.operators) addOnce(whole.operators, computed);
+    flops = flops + flopsOf(nest);
+  }
+  std::vector<GeneratedVariant> variants =
+      Ladder(whole, planner, /*gates=*/{}, name, context, choosers).climb();
+  for (GeneratedVariant& variant : variants) {
+    program::Launch& launch = variant.launches.front().launch;
+    launch.bytes = leastTraffic(series, context);
+    launch.flops = flops;
   }
   return variants;
 }

@@ -52,4 +52,9 @@ std::vector<GeneratedVariant> generateVariants(const loop::Nest& first, const lo
                                                const std::string& name, const Context& context,
                                                const Choosers& choosers);
 
+/// The same for a series of products.
+std::vector<GeneratedVariant> generateVariants(std::span<const loop::Nest> series,
+                                               const std::string& name, const Context& context,
+                                               const Choosers& choosers);
+
 }  // namespace gpucg::sched

@@ -148,6 +148,13 @@ class Printer {
     print(chain.products[1]);
   }
 
+  void print(const Series& series) {
+    for (const Product& product : series.products) {
+      if (&product != series.products.data()) line(1, "then, through the same stages:");
+      print(product);
+    }
+  }
+
   void print(const Attention& attention) {
     constexpr std::array kUses = {"rows", "keys", "values"};
     for (const Attention::Matrix& matrix : attention.matrices) {

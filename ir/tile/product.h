@@ -137,4 +137,9 @@ struct Chain {
   std::array<Product, 2> products;
 };
 
+/// Independent products of one shape and depth, whose tiles all pass through the same stages.
+struct Series {
+  std::vector<Product> products;
+};
+
 }  // namespace gpucg::tile

@@ -56,6 +56,7 @@ int Kernel::threads() const {
   if (const auto* sweep = std::get_if<Sweep>(&work)) return sweep->layout.threadCount();
   if (const auto* product = std::get_if<Product>(&work)) return product->threads();
   if (const auto* chain = std::get_if<Chain>(&work)) return chain->products[0].threads();
+  if (const auto* series = std::get_if<Series>(&work)) return series->products[0].threads();
   if (const auto* attention = std::get_if<Attention>(&work)) return attention->threads();
   if (const auto* scan = std::get_if<Scan>(&work)) return scan->threads.row * scan->threads.column;
   if (const auto* patches = std::get_if<Patches>(&work)) return patches->threads;

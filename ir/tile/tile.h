@@ -113,7 +113,8 @@ struct Sorting {
 
 struct Kernel {
   std::string name;
-  std::variant<Sweep, Product, Chain, Attention, Scan, Patches, Transposition, Sorting> work;
+  std::variant<Sweep, Product, Chain, Series, Attention, Scan, Patches, Transposition, Sorting>
+      work;
   int residentBlocks = 1;  ///< How many blocks should fit on a multiprocessor.
   std::array<int, 3> cluster = {1, 1, 1};
 

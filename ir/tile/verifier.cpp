@@ -51,6 +51,18 @@ class Verifier {
            "a chain's pieces are not the next product's operand");
   }
 
+  void operator()(const Series& series) const {
+    const Product& first = series.products.front();
+    for (const Product& product : series.products) {
+      (*this)(product);
+      expect(product.roles && product.step == first.step && product.tile == first.tile &&
+                 product.stages == first.stages && product.cluster() == first.cluster() &&
+                 product.epilogue.slots == first.epilogue.slots &&
+                 product.epilogue.piece == first.epilogue.piece,
+             "a series has several shapes");
+    }
+  }
+
   void operator()(const Product& product) const {
     const Point room = product.sums.extents();
     const Point stacked = product.stackedTile();

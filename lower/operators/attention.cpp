@@ -225,10 +225,11 @@ class Attention {
       Element value = scaled(body.load(sums, at));
       if (call_.has("attn_mask")) {
         const Element mask = body.broadcast(call_.tensor("attn_mask"), at);
-        // PyTorch adds a bool mask too, so it does not hide NaN.
+        // PyTorch adds a bool mask too, so it does not hide NaN. A 16-bit one is rounded, as the
+        // gradients must see the very scores that the saved sums were of.
         value =
             value + (mask.type() == Type::Bool ? select(mask, body.constant(wide_, 0), -kInfinity)
-                                               : convert(mask, wide_));
+                                               : convert(body.cast(mask, mask.type()), wide_));
       }
       if (!call_.flag("is_causal")) return value;
       const Index last = at.rbegin()[1] + call_.size("diagonal");

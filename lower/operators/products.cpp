@@ -21,10 +21,14 @@ Index summedSize(const Call& call, const Tensor& a, const Tensor& b, int dimOfB)
       fmt::format("the summed sizes of {} and {}", toString(a.sizes), toString(b.sizes)));
 }
 
+bool takes(const Call& call, std::string_view name) {
+  return std::ranges::any_of(call.parameters(),
+                             [&](const auto& each) { return each.text == name; });
+}
+
 /// Where the operator has the parameter `tf32` and that is true, `f32` factors may be rounded.
 Element multiplied(const Call& call, Element a, Element b) {
-  const bool mayUseTf32 =
-      a.type() == Type::F32 && call.parameters().back().text == "tf32" && call.flag("tf32");
+  const bool mayUseTf32 = a.type() == Type::F32 && takes(call, "tf32") && call.flag("tf32");
   return a.body->apply(Scalar::Mul, {widened(a), widened(b)}, mayUseTf32);
 }
 
@@ -78,23 +82,35 @@ Value matmul(const Call& call) {
   return converted(call, sumsOfProducts(call, a, call.tensor("other")), a.type);
 }
 
+/// That of the factors, unless the operator has the parameter `out_dtype`, and that keeps the sums.
+Type resultType(const Call& call, Type factors) {
+  if (!takes(call, "out_dtype")) return factors;
+  const Type type = call.type("out_dtype", factors);
+  if (type != factors && !(isHalf(factors) && type == Type::F32))
+    call.reject("out_dtype", "the factors' type, or f32 for 16-bit floats");
+  return type;
+}
+
 template <int leftRank, int rightRank>
 Value fixedProduct(const Call& call) {
-  return converted(call, fixedSums(call, 0, leftRank, rightRank), call.tensor().type);
+  const Type type = resultType(call, call.tensor().type);
+  return converted(call, fixedSums(call, 0, leftRank, rightRank), type);
 }
 
 /// `beta * input + alpha * sums`. A `beta` of 0 ignores even NaN in the input.
 Tensor addedTo(const Call& call, const Tensor& sums) {
   const Tensor& addend = call.tensor();
-  requireSameType(call, addend, call.tensor(call.parameters()[1].text));
+  const Tensor& factor = call.tensor(call.parameters()[1].text);
+  const Type type = resultType(call, factor.type);
+  if (addend.type != type) requireSameType(call, addend, factor);
   call.requireBroadcastsTo(addend.sizes, sums.sizes);
   return call.define(sums.sizes, [&](Body& body, const Subscripts& at) {
     const auto scaled = [&](Element value, std::string_view by) {
       return call.isConstant(by, 1) ? value : value * call.scalar(body, by, sums.type);
     };
     const Element product = scaled(body.load(sums, at), "alpha");
-    if (call.isConstant("beta", 0)) return convert(product, addend.type);
-    return convert(product + scaled(widened(body.broadcast(addend, at)), "beta"), addend.type);
+    if (call.isConstant("beta", 0)) return convert(product, type);
+    return convert(product + scaled(widened(body.broadcast(addend, at)), "beta"), type);
   });
 }
 
@@ -163,11 +179,12 @@ std::vector<Operator> products() {
       {"matmul(input, other, tf32=false)", matmul},
       {"dot(input, tensor)", fixedProduct<1, 1>},
       {"mv(input, vec)", fixedProduct<2, 1>},
-      {"mm(input, mat2, tf32=false)", fixedProduct<2, 2>},
-      {"bmm(input, mat2, tf32=false)", fixedProduct<3, 3>},
+      {"mm(input, mat2, tf32=false, out_dtype=none)", fixedProduct<2, 2>},
+      {"bmm(input, mat2, tf32=false, out_dtype=none)", fixedProduct<3, 3>},
       {"addmv(input, mat, vec, beta=1, alpha=1)", addedProduct<2, 1>},
-      {"addmm(input, mat1, mat2, beta=1, alpha=1, tf32=false)", addedProduct<2, 2>},
-      {"baddbmm(input, batch1, batch2, beta=1, alpha=1, tf32=false)", addedProduct<3, 3>},
+      {"addmm(input, mat1, mat2, beta=1, alpha=1, tf32=false, out_dtype=none)", addedProduct<2, 2>},
+      {"baddbmm(input, batch1, batch2, beta=1, alpha=1, tf32=false, out_dtype=none)",
+       addedProduct<3, 3>},
       {"addbmm(input, batch1, batch2, beta=1, alpha=1, tf32=false)", addedProducts},
       {"int_mm(input, mat2)", integerProduct},
       {"linear(input, weight, bias=none, tf32=false)", linear},

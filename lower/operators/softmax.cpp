@@ -49,6 +49,15 @@ Value softmax(const Call& call) {
   });
 }
 
+/// For weights that will be rounded to 16 bits.
+Value coarseExponential(const Call& call) {
+  const Tensor& x = call.floatTensor();
+  return call.define(x.sizes, [&](Body& body, const Subscripts& at) {
+    const Element value = widened(body.load(x, at));
+    return convert(body.apply(Scalar::Exp, {value}, value.type() == Type::F32), x.type);
+  });
+}
+
 template <bool takesLog>
 Value softmaxBackward(const Call& call) {
   const Tensor& grad = call.floatTensor("grad_output");
@@ -196,6 +205,7 @@ std::vector<Operator> softmaxes() {
       {"softmax(input, dim, dtype=none, half_to_float=false)", softmax<false>},
       {"log_softmax(input, dim, dtype=none, half_to_float=false)", softmax<true>},
       {"safe_softmax(input, dim, dtype=none)", softmax<false, true>},
+      {"coarse_exp(input)", coarseExponential},
       {"softmax_backward_data(grad_output, output, dim, input_dtype=none)", softmaxBackward<false>},
       {"log_softmax_backward_data(grad_output, output, dim, input_dtype=none)",
        softmaxBackward<true>},

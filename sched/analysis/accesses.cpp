@@ -72,12 +72,14 @@ double trafficOf(std::span<const Access> accesses, const Context& context) {
   return bytes;
 }
 
-Index leastTraffic(const loop::Nest& nest, const Context& context) {
-  const loop::Dependence dependence(nest);
+Index leastTraffic(std::span<const loop::Nest> nests, const Context& context) {
   std::map<Flow, Index> touched;
-  for (const Access& access : accessesOf(nest, context)) {
-    Index& elements = touched[flowOf(access)];
-    elements = elements + loop::volumeOf(dependence.axesIn(access.axes));
+  for (const loop::Nest& nest : nests) {
+    const loop::Dependence dependence(nest);
+    for (const Access& access : accessesOf(nest, context)) {
+      Index& elements = touched[flowOf(access)];
+      elements = elements + loop::volumeOf(dependence.axesIn(access.axes));
+    }
   }
   Index bytes;
   for (const auto& [flow, elements] : touched) {

@@ -30,7 +30,7 @@ std::vector<Access> accessesOf(const loop::Nest& nest, const Context& context);
 double trafficOf(std::span<const Access> accesses, const Context& context);
 
 /// The same as a formula, for reports.
-Index leastTraffic(const loop::Nest& nest, const Context& context);
+Index leastTraffic(std::span<const loop::Nest> nests, const Context& context);
 
 /// The axes of the set, from the longest strides to the shortest in the largest access along any.
 std::vector<loop::Axis> inMemoryOrder(const loop::Dependence& dependence, loop::AxisSet set,

@@ -28,7 +28,7 @@ bool mayFallShort(const OperandTiles& tiles, const Index& length, const Facts& f
 }  // namespace
 
 OperandStream::OperandStream(KernelWriter& writer, const OperandTiles& tiles,
-                             const std::optional<Index>& length)
+                             const std::optional<Index>& length, const OperandStream* host)
     : writer_(writer),
       builder_(writer.builder()),
       operand_(*tiles.operand),
@@ -37,7 +37,9 @@ OperandStream::OperandStream(KernelWriter& writer, const OperandTiles& tiles,
       sharers_(tiles.sharers),
       length_(length.value_or(0)),
       stageElements_(operand_.stacked() * wholeLines(extents_, operand_.direction, type_)),
-      memory_(linedMemory(writer, tiles.name, type_, tiles.stages * stageElements_)) {
+      memory_(host != nullptr
+                  ? host->memory_
+                  : linedMemory(writer, tiles.name, type_, tiles.stages * stageElements_)) {
   if (!operand_.factors.front().window) return;
   const Facts& facts = writer.guards().facts();
   const bool isRagged = length && mayFallShort(tiles, *length, facts);

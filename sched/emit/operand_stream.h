@@ -13,9 +13,9 @@ namespace gpucg::sched {
 class OperandStream {
  public:
   /// If it is told the operand's `length`, it leaves out the boxes that lie beyond that. Their
-  /// lines then hold anything.
+  /// lines then hold anything. With a `host`, it uses that one's stages.
   OperandStream(KernelWriter& writer, const OperandTiles& tiles,
-                const std::optional<Index>& length = {});
+                const std::optional<Index>& length = {}, const OperandStream* host = nullptr);
 
   thread::MemoryId memory() const { return memory_; }
   /// What the copy engine brings.

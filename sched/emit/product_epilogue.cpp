@@ -36,18 +36,20 @@ thread::MemoryId addMemory(KernelWriter& writer, const Product& product, int cre
 
 }  // namespace
 
-EpilogueEmitter::EpilogueEmitter(KernelWriter& writer, const Product& product)
+EpilogueEmitter::EpilogueEmitter(KernelWriter& writer, const Product& product,
+                                 const EpilogueEmitter* host)
     : writer_(writer),
       builder_(writer.builder()),
       product_(product),
       epilogue_(product.epilogue),
+      host_(host),
       body_(writer, epilogue_.body),
       pieceOfSums_(tile::clipped(product.sums, epilogue_.piece)),
       pieces_(piecesOf(product)),
       earlyLoads_(earlyLoadsOf(epilogue_.body)),
       crewElements_(epilogue_.shared.elements() *
                     (isDirect() ? epilogue_.slots : static_cast<int>(epilogue_.sums.size()))),
-      memory_(addMemory(writer, product, crewElements_)) {
+      memory_(host != nullptr ? host->memory_ : addMemory(writer, product, crewElements_)) {
   for (const tile::Window& window : epilogue_.windows) {
     windows_.emplace_back(writer, window, epilogue_.piece.row);
   }
@@ -56,7 +58,9 @@ EpilogueEmitter::EpilogueEmitter(KernelWriter& writer, const Product& product)
 void EpilogueEmitter::open(Value crew) {
   crew_ = crew;
   if (!isDirect()) return;
-  slot_ = builder_.named(builder_.declare(builder_.integer(Type::I32, 0)), "slot");
+  slot_ = host_ != nullptr
+              ? host_->slot_
+              : builder_.named(builder_.declare(builder_.integer(Type::I32, 0)), "slot");
   isSender_ = eq(builder_.threadId() & (product_.crewThreads() - 1), 0);
 }
 

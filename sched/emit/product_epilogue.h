@@ -11,8 +11,9 @@ namespace gpucg::sched {
 /// Turns a tile's sums into results in memory. All threads that have sums take part.
 class EpilogueEmitter {
  public:
-  /// Without roles, its shared memory is where the stages were.
-  EpilogueEmitter(KernelWriter& writer, const tile::Product& product);
+  /// Without roles, its shared memory is where the stages were. With a `host`, it is that one's.
+  EpilogueEmitter(KernelWriter& writer, const tile::Product& product,
+                  const EpilogueEmitter* host = nullptr);
 
   /// Before the first tile. `crew` is the same in all lanes of a warp.
   void open(Value crew);
@@ -48,6 +49,7 @@ class EpilogueEmitter {
   thread::Builder& builder_;
   const tile::Product& product_;
   const tile::Epilogue& epilogue_;
+  const EpilogueEmitter* host_;
   BodyEmitter body_;
   tile::Layout pieceOfSums_;
   std::vector<tile::Point> pieces_;  ///< Where those of the first crew start.

@@ -13,7 +13,7 @@ constexpr tile::RoleRegisters kRegistersWhenGathering = {.fetching = 104, .multi
 
 class RolesEmitter {
  public:
-  RolesEmitter(KernelWriter& writer, std::span<const Product> products)
+  RolesEmitter(KernelWriter& writer, std::span<const Product> products, Kinship kinship)
       : writer_(writer),
         builder_(writer.builder()),
         teams_(products.front().roles->teams),
@@ -21,7 +21,10 @@ class RolesEmitter {
         blocks_(builder_.kernel().clusterBlocks()),
         clusters_(max(floorDiv(multiprocessors(), blocks_), 1)) {
     for (const Product& product : products) {
-      products_.emplace_back(writer, product, products_.empty() ? nullptr : &products_.back());
+      if (kinship == Kinship::Chain || lines_.empty()) lines_.emplace_back();
+      const StreamedProduct* earlier = lines_.size() > 1 ? &products_.back() : nullptr;
+      const StreamedProduct* host = lines_.back().empty() ? nullptr : lines_.back().front();
+      lines_.back().push_back(&products_.emplace_back(writer, product, earlier, host));
     }
     if (teams_ > 1) turns_ = writer.shared("turns", Type::I64, teams_);
   }
@@ -38,12 +41,12 @@ class RolesEmitter {
         [&] {
           if (groups_ > 1) builder_.setRegisters(registers.fetching);
           if (gathers) {
-            fetch(products_.front());
+            fetch(lines_.front());
             return;
           }
-          for (int own = groups_ * thread::kWarpsPerGroup; StreamedProduct& product : products_) {
+          for (int own = groups_ * thread::kWarpsPerGroup; const Line& line : lines_) {
             builder_.when(eq(warp, own++),
-                          [&] { builder_.when(builder_.elect(), [&] { fetch(product); }); });
+                          [&] { builder_.when(builder_.elect(), [&] { fetch(line); }); });
           }
         },
         [&] {
@@ -54,18 +57,25 @@ class RolesEmitter {
             multiplyTogether(groups_ > 1 ? group : integer(0));
           }
         });
-    return {min(order().jobs(), clusters_) * blocks_, 1, 1};
+    return {min(jobs(), clusters_) * blocks_, 1, 1};
   }
 
  private:
-  using Visit = std::function<void(const TileOrigin&)>;
+  /// Products that share their stages.
+  using Line = std::vector<StreamedProduct*>;
+  using Visit = std::function<void(StreamedProduct&, const TileOrigin&)>;
 
   Value integer(int value) { return builder_.integer(Type::I32, value); }
-  const TileOrder& order() const { return products_.front().order(); }
+
+  Index jobs() const {
+    Index count;
+    for (const StreamedProduct* product : lines_.front()) count = count + product->order().jobs();
+    return count;
+  }
 
   void initialize() {
     builder_.when(eq(builder_.threadId(), 0), [&] {
-      for (StreamedProduct& product : products_) product.ring().initialize();
+      for (const Line& line : lines_) line.front()->ring().initialize();
       for (int team = 0; teams_ > 1 && team < teams_; ++team) {
         builder_.initMbarrier({turns_, integer(team)}, thread::kWarpsPerGroup);
       }
@@ -78,50 +88,64 @@ class RolesEmitter {
     }
   }
 
-  /// The cluster's jobs, from the one at `first` on, and then one in every `step`.
+  /// The cluster's jobs, from the one at `first` on, and then one in every `step`. They count on
+  /// through the products of a series.
   void forEachJob(Value first, int step, const Visit& visit) {
-    const Type type = writer_.typeFor(order().jobs());
+    const Type type = writer_.typeFor(jobs());
     const Value cluster = writer_.quotient(builder_.blockId(), blocks_);
-    builder_.loop(cast(cluster + first * writer_.uniform(clusters_, Type::I32), type),
-                  writer_.uniform(order().jobs(), type), writer_.uniform(clusters_ * step, type),
-                  [&](Value job) { visit(order().originOf(builder_.named(job, "job"))); });
+    const Value stride = writer_.uniform(clusters_ * step, type);
+    Value next = cast(cluster + first * writer_.uniform(clusters_, Type::I32), type);
+    for (StreamedProduct* product : lines_.front()) {
+      const Value end = writer_.uniform(product->order().jobs(), type);
+      const bool isLast = product == lines_.front().back();
+      const Value after = isLast ? next : builder_.named(builder_.declare(next), "next_job");
+      builder_.loop(next, end, stride, [&](Value job) {
+        visit(*product, product->order().originOf(builder_.named(job, "job")));
+        if (!isLast) builder_.assign(after, job + stride);
+      });
+      if (!isLast) next = after - end;
+    }
   }
 
-  /// A job is a tile of the first product, and all those of the next that lie in its rows.
-  void forEachTile(const StreamedProduct& product, TileOrigin origin, const Visit& visit) {
-    if (&product == &products_.front()) {
-      visit(origin);
+  /// A job is a tile of a product of the first line, and all those of a chain's next that lie in
+  /// its rows.
+  void forEachTile(const Line& line, StreamedProduct& head, TileOrigin origin, const Visit& visit) {
+    if (&line == &lines_.front()) {
+      visit(head, origin);
       return;
     }
+    StreamedProduct& product = *line.front();
     builder_.loop(0, writer_.uniform(product.order().columns(), Type::I32),
                   product.product().tile.column, [&](Value column) {
                     origin.first[1] = builder_.named(column, "first_column");
-                    visit(origin);
+                    visit(product, origin);
                   });
   }
 
-  void fetch(StreamedProduct& product) {
+  void fetch(const Line& line) {
     builder_.comment("Fetch the operands, as far ahead as there are empty stages.");
-    const StageRing::Cursor cursor = product.startFetching();
-    forEachJob(integer(0), 1, [&](const TileOrigin& job) {
-      forEachTile(product, job, [&](const TileOrigin& tile) { product.fetch(tile, cursor); });
+    const StageRing::Cursor cursor = line.front()->startFetching();
+    forEachJob(integer(0), 1, [&](StreamedProduct& head, const TileOrigin& job) {
+      forEachTile(line, head, job, [&](StreamedProduct& product, const TileOrigin& tile) {
+        product.fetch(tile, cursor);
+      });
     });
-    product.finishFetching(cursor);
+    line.front()->finishFetching(cursor);
   }
 
   void multiplyTogether(Value group) {
     builder_.comment("Multiply them, and finish each tile.");
     std::vector<StageRing::Cursor> cursors;
-    for (StreamedProduct& product : products_) {
-      cursors.push_back(product.ring().start());
-      product.epilogue().open(group);
+    for (const Line& line : lines_) {
+      cursors.push_back(line.front()->ring().start());
+      for (StreamedProduct* product : line) product->epilogue().open(group);
     }
-    forEachJob(integer(0), 1, [&](const TileOrigin& job) {
-      for (std::size_t i = 0; i < products_.size(); ++i) {
-        forEachTile(products_[i], job, [&](const TileOrigin& tile) {
-          const StreamedProduct::Running running = products_[i].start();
-          products_[i].multiply(running, cursors[i], group);
-          products_[i].finish(tile, running);
+    forEachJob(integer(0), 1, [&](StreamedProduct& head, const TileOrigin& job) {
+      for (std::size_t i = 0; i < lines_.size(); ++i) {
+        forEachTile(lines_[i], head, job, [&](StreamedProduct& product, const TileOrigin& tile) {
+          const StreamedProduct::Running running = product.start();
+          product.multiply(running, cursors[i], group);
+          product.finish(tile, running);
         });
       }
     });
@@ -131,13 +155,13 @@ class RolesEmitter {
   /// The turns also keep a team from waiting for a stage that is two rounds away.
   void multiplyInTurn(Value team) {
     builder_.comment("Multiply them in turns, and finish each tile during the other team's.");
-    StreamedProduct& product = products_.front();
-    const StageRing::Cursor cursor = product.ring().start();
-    const auto skipTile = [&] { product.ring().advance(cursor, order().depthTiles()); };
+    StageRing& ring = products_.front().ring();
+    const StageRing::Cursor cursor = ring.start();
+    const auto skipTile = [&] { ring.advance(cursor, products_.front().order().depthTiles()); };
     const Value parity = builder_.named(builder_.declare(team ^ 1), "turn");
     builder_.when(eq(team, 1), skipTile);
-    product.epilogue().open(team);
-    forEachJob(team, teams_, [&](const TileOrigin& tile) {
+    for (StreamedProduct& product : products_) product.epilogue().open(team);
+    forEachJob(team, teams_, [&](StreamedProduct& product, const TileOrigin& tile) {
       const StreamedProduct::Running running = product.start();
       builder_.waitMbarrier({turns_, team}, parity);
       product.multiply(running, cursor, integer(0));
@@ -146,7 +170,7 @@ class RolesEmitter {
       skipTile();
       product.finish(tile, running);
     });
-    product.epilogue().close();
+    products_.back().epilogue().close();
   }
 
   KernelWriter& writer_;
@@ -156,13 +180,14 @@ class RolesEmitter {
   int blocks_;  ///< In a cluster.
   Index clusters_;
   std::deque<StreamedProduct> products_;
+  std::vector<Line> lines_;
   thread::MemoryId turns_ = 0;
 };
 
 }  // namespace
 
-Grid emitWithRoles(KernelWriter& writer, std::span<const Product> products) {
-  return RolesEmitter(writer, products).run();
+Grid emitWithRoles(KernelWriter& writer, std::span<const Product> products, Kinship kinship) {
+  return RolesEmitter(writer, products, kinship).run();
 }
 
 }  // namespace gpucg::sched

@@ -3,23 +3,26 @@
 namespace gpucg::sched {
 
 StreamedProduct::StreamedProduct(KernelWriter& writer, const tile::Product& product,
-                                 const StreamedProduct* earlier)
+                                 const StreamedProduct* earlier, const StreamedProduct* host)
     : writer_(writer),
       builder_(writer.builder()),
       product_(product),
       earlier_(earlier),
       order_(writer, product),
-      rows_(earlier
-                ? std::nullopt
-                : std::make_optional<OperandStream>(writer, tilesOf(product, 0), order_.rows())),
-      columns_(writer, tilesOf(product, 1), order_.columns()),
-      epilogue_(writer, product),
+      rows_(earlier ? std::nullopt
+                    : std::make_optional<OperandStream>(writer, tilesOf(product, 0), order_.rows(),
+                                                        host != nullptr ? &*host->rows_ : nullptr)),
+      columns_(writer, tilesOf(product, 1), order_.columns(),
+               host != nullptr ? &host->columns_ : nullptr),
+      epilogue_(writer, product, host != nullptr ? &host->epilogue_ : nullptr),
       gather_(product.operands[0].factors.front().copied
                   ? std::make_optional<OperandGather>(writer, tilesOf(product, 0), rows_->memory())
                   : std::nullopt),
-      ring_(writer, product.stages,
-            product.sums.threadCount() / product.roles->teams / writer.warpSize(),
-            gather_ ? product.crewThreads() : 0) {}
+      ring_(host != nullptr
+                ? host->ring_
+                : StageRing(writer, product.stages,
+                            product.sums.threadCount() / product.roles->teams / writer.warpSize(),
+                            gather_ ? product.crewThreads() : 0)) {}
 
 void StreamedProduct::forEachDepthTile(const std::function<void(Value)>& visit) {
   builder_.loop(0, writer_.uniform(order_.depthTiles(), Type::I32), 1, visit);

@@ -13,9 +13,10 @@ namespace gpucg::sched {
 /// groups that multiply.
 class StreamedProduct {
  public:
-  /// With `earlier`, the first operand is what that one's epilogue keeps.
+  /// With `earlier`, the first operand is what that one's epilogue keeps. With a `host`, it has no
+  /// shared memory of its own.
   StreamedProduct(KernelWriter& writer, const tile::Product& product,
-                  const StreamedProduct* earlier);
+                  const StreamedProduct* earlier, const StreamedProduct* host);
 
   const tile::Product& product() const { return product_; }
   const TileOrder& order() const { return order_; }

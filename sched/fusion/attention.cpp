@@ -26,7 +26,8 @@ using loop::NodeKind;
 
 /// How many nests may lie between an inner product and the weights.
 constexpr int kMostSteps = 12;
-/// A tensor that follows from its indices by so few nodes, such as a causal mask, is drawn in too.
+/// A tensor that follows from its indices by so few nodes, such as a causal mask or dropout's, is
+/// drawn in too.
 constexpr std::size_t kLargestMask = 24;
 
 BufferId resultOf(const Nest& nest) { return nest.stores.front().buffer; }
@@ -105,16 +106,19 @@ struct Candidate {
 
 class Absorber {
  public:
-  Absorber(const Nest& nest, const Run& run, bool takesStatistics, const Context& context)
+  /// `width` has the axes along which only the other factor varies. They come last, so that sums
+  /// of the same weights have the same loops.
+  Absorber(const Nest& nest, std::vector<Axis> width, const Run& run, bool takesStatistics,
+           const Context& context)
       : nest_(nest),
         run_(run),
         context_(context),
         takesStatistics_(takesStatistics),
-        builder_(nest.axes, nest.reduced, context.facts) {}
+        width_(std::move(width)),
+        rows_(without(nest.axes, width_)),
+        builder_(widthLast(), nest.reduced, context.facts) {}
 
-  /// `width` has the axes along which only the other factor varies.
-  std::optional<Candidate> run(std::vector<Axis> width) && {
-    width_ = std::move(width);
+  std::optional<Candidate> run() && {
     loop::Store store = nest_.stores.front();
     store.value = splice(nest_, {});
     builder_.store(store);
@@ -132,6 +136,17 @@ class Absorber {
   }
 
  private:
+  std::vector<Axis> widthLast() const {
+    std::vector<Axis> all = rows_;
+    extend(all, width_);
+    return all;
+  }
+
+  static std::vector<Axis> without(std::vector<Axis> axes, std::span<const Axis> others) {
+    std::erase_if(axes, [&](const Axis& axis) { return holds(others, axis); });
+    return axes;
+  }
+
   static bool usesAny(std::span<const Index> indices, std::span<const Axis> axes) {
     return std::ranges::any_of(axes, [&](const Axis& axis) {
       const Atom variable(AtomKind::Variable, axis.name);
@@ -177,10 +192,17 @@ class Absorber {
     return value;
   }
 
+  static bool isMask(const Nest& nest) {
+    const auto needsTensor = [&](const Node& node) {
+      return node.kind == NodeKind::Check ||
+             (node.kind == NodeKind::Load && usesAny(node.indices, nest.axes));
+    };
+    return nest.reduced.empty() && nest.nodes.size() <= kLargestMask &&
+           std::ranges::none_of(nest.nodes, needsTensor);
+  }
+
   std::optional<NodeId> scoreAt(const Nest& producer, const Node& load) {
-    const bool isMask = producer.reduced.empty() && producer.nodes.size() <= kLargestMask &&
-                        !has(producer, NodeKind::Load) && !has(producer, NodeKind::Check);
-    if (isMask) return splice(producer, axesAt(producer, load));
+    if (isMask(producer)) return splice(producer, axesAt(producer, load));
     if (!run_.isScores(load.buffer)) return std::nullopt;
     if (!producer.reduced.empty()) return dotAt(producer, load);
 
@@ -236,19 +258,16 @@ class Absorber {
 
   /// Whether the rows are the buffer's elements.
   bool coversOnce(const Node& load) const {
-    std::vector<Axis> rows = nest_.axes;
-    std::erase_if(rows, [&](const Axis& axis) { return holds(width_, axis); });
     const std::vector<Index>& sizes = context_.buffers[load.buffer].sizes;
     Index place;
     for (std::size_t i = 0; i < sizes.size(); ++i) place = place * sizes[i] + load.indices[i];
-    return simplify(place - flatten(rows), builder_.facts()) == 0 &&
-           simplify(product(sizes) - loop::volumeOf(rows), builder_.facts()) == 0;
+    return simplify(place - flatten(rows_), builder_.facts()) == 0 &&
+           simplify(product(sizes) - loop::volumeOf(rows_), builder_.facts()) == 0;
   }
 
   /// The weights may need only the maximum, while others read the sum.
   void absorbStatistics() {
     if (found_.statistics.empty()) return;
-    const loop::Store model = found_.statistics.begin()->second;
     const auto isOwn = [&](BufferId read) {
       return holds(found_.scores, read) || found_.statistics.contains(read);
     };
@@ -260,13 +279,19 @@ class Absorber {
     for (std::size_t visited = 0; visited < replaced_.size();) {
       const BufferId buffer = replaced_[visited++].first.buffer;
       for (const Nest* reader : run_.readersOf(buffer)) {
-        const Buffer& result = context_.buffers[resultOf(*reader)];
-        if (reader != &nest_ && isOwn(buffer) &&
-            result.sizes == context_.buffers[model.buffer].sizes &&
-            std::ranges::all_of(buffersReadBy(*reader), isAtHand)) {
-          replace(
-              {.kind = NodeKind::Load, .indices = model.subscripts, .buffer = resultOf(*reader)});
+        if (reader == &nest_ || !isOwn(buffer) ||
+            loop::volumeOf(reader->axes) != loop::volumeOf(rows_) ||
+            !std::ranges::all_of(buffersReadBy(*reader), isAtHand)) {
+          continue;
         }
+        VariableMap axes;
+        unflatten(flatten(rows_), reader->axes, axes);
+        const auto indexOf = [&](const Axis& axis) {
+          return simplify(axes[axis.name], builder_.facts());
+        };
+        replace({.kind = NodeKind::Load,
+                 .indices = mapped(reader->axes, indexOf),
+                 .buffer = resultOf(*reader)});
       }
     }
   }
@@ -275,8 +300,9 @@ class Absorber {
   const Run& run_;
   const Context& context_;
   bool takesStatistics_;
-  loop::NestBuilder builder_;
   std::vector<Axis> width_;
+  std::vector<Axis> rows_;
+  loop::NestBuilder builder_;
   std::vector<std::pair<Node, NodeId>> replaced_;
   std::vector<std::string> operators_;
   int dotsTried_ = 0;
@@ -329,7 +355,7 @@ std::optional<Candidate> candidateFor(const Nest& nest, const Run& run, const Co
         dependence.of(factors[1 - side]) & ~dependence.of(factors[side]) & ~dependence.reduced());
     if (width.empty() || context.hints(loop::volumeOf(width)) > kMostFeatures) continue;
     for (const bool takesStatistics : {true, false}) {
-      auto found = Absorber(nest, run, takesStatistics, context).run(width);
+      auto found = Absorber(nest, width, run, takesStatistics, context).run();
       if (found && found->nest.nodes.size() <= kMaxNodesPerKernel &&
           movesAlongKeys(found->nest, context) && pays(found->nest, context))
         return found;

@@ -12,6 +12,7 @@
 #include "sched/analysis/uses.h"
 #include "sched/fusion/chain.h"
 #include "sched/fusion/cost.h"
+#include "sched/fusion/series.h"
 #include "sched/fusion/timeline.h"
 #include "sched/plan/machine.h"
 
@@ -164,6 +165,59 @@ void findChains(std::vector<Step>& steps, const Context& context) {
   }
 }
 
+/// Products side by side do without `wgmma`, so their launches must weigh more than their sums.
+bool isSlight(const Nest& product, const Context& context) {
+  const Rates& rates = context.target->rates;
+  const int each = isHalf(findContraction(product)->type) ? rates.matrixMultipliesPerCycle
+                                                          : rates.floatMultipliesPerCycle;
+  const double terms = context.hints(loop::volumeOf(loop::allAxesOf(product)));
+  return terms > 0 &&
+         terms <= kLaunchSeconds * rates.cyclesPerSecond * rates.multiprocessors * each &&
+         costOf(product, context).seconds() <= kMostLaunchesOfUnlike * kLaunchSeconds;
+}
+
+/// Brings together products of one tensor, but for those that can as well run side by side.
+void findSeries(std::vector<Step>& steps, const Context& context) {
+  const auto factorsOf = [&](const Step& step) {
+    return step.nests.size() == 1 ? seriesFactorsOf(*step.nests.front(), context)
+                                  : std::vector<BufferId>();
+  };
+  std::map<BufferId, std::vector<const Nest*>> productsOf;
+  for (const Step& step : steps) {
+    for (const BufferId factor : factorsOf(step)) productsOf[factor].push_back(step.nests.front());
+  }
+  std::erase_if(productsOf, [&](const auto& entry) {
+    return std::ranges::all_of(entry.second, [&](const Nest* nest) {
+      return nest->axes == entry.second.front()->axes && isSlight(*nest, context);
+    });
+  });
+  if (productsOf.empty()) return;
+
+  Timeline timeline(mapped(steps, effectsOf), context);
+  std::map<BufferId, std::size_t> placeOf;
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    const std::vector<BufferId> factors = factorsOf(steps[step]);
+    const auto joins = [&](BufferId factor) {
+      const auto found = placeOf.find(factor);
+      if (found == placeOf.end()) return false;
+      const std::vector<const Nest*>& nests = steps[found->second].nests;
+      return nests.size() < kLongestSeries && found->second >= timeline.firstFreePlace(step) &&
+             mayFormSeries(*nests.front(), *steps[step].nests.front(), context) &&
+             timeline.hasRoom(step, found->second);
+    };
+    const auto shared = std::ranges::find_if(factors, joins);
+    const std::size_t place = shared == factors.end() ? step : placeOf[*shared];
+    timeline.put(step, place);
+    if (place != step) {
+      extend(steps[place].nests, std::exchange(steps[step].nests, {}));
+      steps[place].isSeries = true;
+    }
+    for (const BufferId factor : factors) {
+      if (place == step && productsOf.contains(factor)) placeOf[factor] = step;
+    }
+  }
+}
+
 /// Puts independent nests side by side.
 class NeighbourFinder {
  public:
@@ -190,20 +244,9 @@ class NeighbourFinder {
 
  private:
   bool isSociable(const Nest& nest) const {
-    if (findContraction(nest)) return isSlight(nest);
+    if (findContraction(nest)) return isSlight(nest, context_);
     return loop::volumeOf(nest.axes) != 0 && !has(nest, loop::NodeKind::Sort) &&
            !has(nest, loop::NodeKind::Scan) && !multipliesMatrices(nest);
-  }
-
-  /// Products side by side do without `wgmma`, so their launches must weigh more than their sums.
-  bool isSlight(const Nest& product) const {
-    const Rates& rates = context_.target->rates;
-    const int each = isHalf(findContraction(product)->type) ? rates.matrixMultipliesPerCycle
-                                                            : rates.floatMultipliesPerCycle;
-    const double terms = context_.hints(loop::volumeOf(loop::allAxesOf(product)));
-    return terms > 0 &&
-           terms <= kLaunchSeconds * rates.cyclesPerSecond * rates.multiprocessors * each &&
-           costOf(product, context_).seconds() <= kMostLaunchesOfUnlike * kLaunchSeconds;
   }
 
   /// A result that is made early has left the cache by the time that it is read.
@@ -283,6 +326,7 @@ std::vector<Group> formGroups(const loop::Module& module, const Context& context
     std::vector<Step> steps = stepsOf(block);
     CrossingFinder(steps, context, notes).run();
     findChains(steps, context);
+    findSeries(steps, context);
     NeighbourFinder(steps, context, notes).run();
     for (Step& step : steps) {
       if (!step.nests.empty()) groups.push_back(std::move(static_cast<Group&>(step)));

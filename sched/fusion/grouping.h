@@ -16,7 +16,8 @@ namespace gpucg::sched {
 struct Group {
   std::vector<const loop::Nest*> nests;
   std::optional<Crossing> crossing;
-  bool isChain = false;  ///< Two products, of which the second multiplies the first's result.
+  bool isChain = false;   ///< Two products, of which the second multiplies the first's result.
+  bool isSeries = false;  ///< Independent products of one tensor.
   /// If there are any, the nests are independent, and run side by side.
   std::vector<Family> families;
 };

@@ -11,6 +11,7 @@
 #include "sched/fusion/cost.h"
 #include "sched/fusion/fusion.h"
 #include "sched/fusion/join.h"
+#include "sched/fusion/series.h"
 
 namespace gpucg::sched {
 namespace {
@@ -198,6 +199,9 @@ class Merger {
     if (needsThroughOthers(second, first) || needsThroughOthers(first, second)) {
       return Refusal{"another kernel must run between them"};
     }
+    if (!holds(producersOf(second), first) &&
+        mayFormSeries(groups_[first].nest, groups_[second].nest, context_))
+      return Refusal{"a series of products can have wider tiles than a pair"};
     auto joined = join(groups_[first].nest, groups_[second].nest, context_);
     if (const auto* refusal = std::get_if<Refusal>(&joined)) return *refusal;
     Nest& nest = std::get<Nest>(joined);

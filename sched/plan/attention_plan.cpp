@@ -20,6 +20,9 @@ constexpr double kManyRows = 1024;
 /// A count of features that can change is rounded up to one of these.
 constexpr std::array kFeatureClasses = {64, 128, kMostFeatures};
 
+/// Scores that take more are not stored merely because that is faster.
+constexpr double kMostScoreBytes = 1 << 30;
+
 /// Attention up to its shape.
 struct Way {
   Guards guards;
@@ -215,6 +218,22 @@ std::optional<Plan> planInOneKernel(const loop::Nest& nest, Guards guards, const
   return plan;
 }
 
+/// For sums that are too wide for a block's registers. Each slice computes the weights again.
+std::optional<Plan> planInSlices(const AttentionForm& form, const Guards& guards) {
+  for (const int count : {2, 4}) {
+    Plan plan{.guards = guards};
+    for (const loop::Nest& slice : slicesOf(form, count)) {
+      std::optional<Plan> part = planInOneKernel(slice, plan.guards, {});
+      if (!part || part->launches.size() > 1) break;
+      part->launches.front().summary += fmt::format(", in {} slices", count);
+      plan.seconds += part->seconds;
+      plan.append(std::move(*part));
+    }
+    if (std::ssize(plan.launches) == count) return plan;
+  }
+  return std::nullopt;
+}
+
 Plan planApart(const AttentionForm& form, const Guards& guards) {
   Scratch scratch(guards.context());
   Plan plan{.guards = guards.within(scratch.context())};
@@ -231,6 +250,20 @@ Plan planApart(const AttentionForm& form, const Guards& guards) {
   return plan;
 }
 
+/// Nothing if the scores must be stored, or had better be.
+std::optional<Plan> planWithoutScores(const loop::Nest& nest, const Guards& guards,
+                                      const Chooser& choose) {
+  if (std::optional<Plan> plan = planInOneKernel(nest, guards, choose)) return plan;
+  const AttentionForm form(nest, guards.context());
+  std::optional<Plan> sliced = planInSlices(form, guards);
+  if (!sliced) return std::nullopt;
+  const Plan apart = planApart(form, guards);
+  double bytes = 0;
+  for (const Buffer& buffer : apart.scratch)
+    bytes += guards.context().hints(product(buffer.sizes)) * byteSize(buffer.type);
+  return sliced->seconds < apart.seconds || bytes > kMostScoreBytes ? sliced : std::nullopt;
+}
+
 bool hasFixedFeatures(const AttentionForm& form) {
   return std::ranges::all_of(form.features(),
                              [](const Index& extent) { return extent.asConstant().has_value(); });
@@ -242,7 +275,7 @@ Plan planAttention(const loop::Nest& nest, const Guards& guards, const Chooser& 
   const AttentionForm form(nest, guards.context());
   const bool isHinted = guards.latitude().boundedRows;
   std::optional<Plan> plan;
-  if (isHinted || hasFixedFeatures(form)) plan = planInOneKernel(nest, guards.settled(), choose);
+  if (isHinted || hasFixedFeatures(form)) plan = planWithoutScores(nest, guards.settled(), choose);
   if (!plan) return planApart(form, guards.settled());
   const Condition hasFewRows = lessEqual(loop::volumeOf(form.rows().axes), kFewRows);
   if (isHinted && !plan->guards.facts().decide(hasFewRows))
@@ -261,7 +294,7 @@ std::vector<Plan> attentionForAllSizes(const loop::Nest& nest, const Guards& gua
   const auto add = [&](const Hints& hints, std::optional<Condition> guard) {
     Context moved = context;
     moved.hints = hints;
-    std::optional<Plan> plan = planInOneKernel(nest, guards.within(moved), choose);
+    std::optional<Plan> plan = planWithoutScores(nest, guards.within(moved), choose);
     if (!plan) return;
     plan->guards = plan->guards.within(context);
     if (guard) plan->guards.require(*guard);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/index/arithmetic.h"
 #include "ir/loop/builder.h"
 #include "ir/ranges.h"
 
@@ -130,6 +131,29 @@ class Splitter {
 
 KeySplit splitKeys(const AttentionForm& form, int parts, Scratch& scratch) {
   return Splitter(form, parts, scratch).run();
+}
+
+std::vector<Nest> slicesOf(const AttentionForm& form, int count) {
+  constexpr std::int64_t kUnit = 8;
+  const Axis& cut = form.width().axes.front();
+  const std::int64_t extent = cut.extent.asConstant().value_or(0);
+  const std::int64_t each = ceilQuotient(extent, count * kUnit) * kUnit;
+  if ((count - 1) * each >= extent) return {};
+  std::vector<Nest> slices;
+  for (std::int64_t start = 0; start < extent; start += each) {
+    Nest& slice = slices.emplace_back(form.nest());
+    if (start > 0) slice.stores = form.epilogue().stores;
+    std::ranges::find(slice.axes, cut)->extent = std::min(each, extent - start);
+    const VariableMap moved = {{cut.name, cut.variable() + start}};
+    for (Node& node : slice.nodes) {
+      for (Index& index : node.indices) index = substitute(index, moved);
+    }
+    for (loop::Store& store : slice.stores) {
+      for (Index& subscript : store.subscripts) subscript = substitute(subscript, moved);
+    }
+    loop::removeDeadNodes(slice);
+  }
+  return slices;
 }
 
 std::vector<Nest> takenApart(const AttentionForm& form, Scratch& scratch) {

@@ -22,4 +22,7 @@ KeySplit splitKeys(const AttentionForm& form, int parts, Scratch& scratch);
 /// Nests without inner products that do the same, by storing the scores and the weights.
 std::vector<loop::Nest> takenApart(const AttentionForm& form, Scratch& scratch);
 
+/// The same work in so many nests, which each have a part of the width. None if it cannot be cut.
+std::vector<loop::Nest> slicesOf(const AttentionForm& form, int count);
+
 }  // namespace gpucg::sched

@@ -64,6 +64,9 @@ std::optional<Plan> planWindow(loop::Nest nest, const Guards& guards, const Choo
 /// For two nests that pass `isChain`. It has none unless one kernel is faster than two.
 std::vector<Plan> planChain(const loop::Nest& first, const loop::Nest& second, const Guards& guards,
                             const Chooser& choose);
+/// The same for independent nests that pass `mayFormSeries`.
+std::vector<Plan> planSeries(std::span<const loop::Nest> nests, const Guards& guards,
+                             const Chooser& choose);
 
 /// Nothing unless the nest is elementwise, and reads across the direction in which it writes.
 std::optional<Plan> planTransposition(const loop::Nest& nest, const Guards& guards,

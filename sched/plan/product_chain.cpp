@@ -17,14 +17,6 @@ struct Candidate {
   double seconds = 0;
 };
 
-/// The way in which the factors come straight from memory to a step that reads shared memory.
-std::optional<Way> streamedWay(const ProductForm& form, const Guards& guards) {
-  std::vector<Way> ways = waysOf(form, guards);
-  if (!ways.front().product.operands[0].factors.front().window || !ways.front().packs.empty())
-    return std::nullopt;
-  return std::move(ways.front());
-}
-
 /// Whether the factor's rows and depth are the result's rows and columns.
 bool isSameMatrix(const Window& result, const tile::Operand& operand) {
   const Window& factor = *operand.factors.front().window;
@@ -39,7 +31,7 @@ bool isSameMatrix(const Window& result, const tile::Operand& operand) {
                             &loop::Axis::extent, &loop::Axis::extent);
 }
 
-std::string summaryOf(const Candidate& candidate) {
+std::string describe(const Candidate& candidate) {
   const auto& [first, second] = candidate.shape;
   return fmt::format("{0}x{1} and {0}x{2} wgmma back to back, {3} and {4} stages of TMA",
                      first.tile.row, first.tile.column, second.tile.column, first.stages,
@@ -78,7 +70,7 @@ std::vector<Plan> planChain(const loop::Nest& first, const loop::Nest& second, c
       planProduct(first, guards, {}).seconds + planProduct(second, guards, {}).seconds;
   if (std::ranges::none_of(candidates, [&](const Candidate& c) { return c.seconds < apart; }))
     return {};
-  const Candidate chosen = pick(candidates, choose, summaryOf);
+  const Candidate chosen = pick(candidates, choose, describe);
   for (std::size_t i = 0; i < forms.size(); ++i)
     assignLayouts(chain.products[i], chosen.shape[i], *guards.context().target);
   head.epilogue.isKept = true;
@@ -88,7 +80,7 @@ std::vector<Plan> planChain(const loop::Nest& first, const loop::Nest& second, c
   const Index rows = loop::volumeOf(forms[0].batch().axes) * loop::volumeOf(forms[0].free(0).axes);
   own.require(lessEqual(std::min<std::int64_t>(context.hints(rows) / 8, kFillingRows), rows));
   Plan plan{.guards = std::move(own), .seconds = chosen.seconds, .candidates = candidates.size()};
-  plan.launches.push_back({.kernel = {.work = std::move(chain)}, .summary = summaryOf(chosen)});
+  plan.launches.push_back({.kernel = {.work = std::move(chain)}, .summary = describe(chosen)});
   return {std::move(plan)};
 }
 

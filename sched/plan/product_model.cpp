@@ -34,4 +34,10 @@ double ProductProblem::splitSeconds(int splits) const {
   return launches * kLaunchSeconds + 2 * bytes / target->rates.bytesPerSecond;
 }
 
+int mostLanesOf(const ProductShape& shape, const tile::MatrixStep& step) {
+  const int crew =
+      step.sums.threadCount() * (shape.roles ? 1 : shape.warps.row * shape.warps.column);
+  return std::min(shape.piece.column, shape.piece.row * shape.piece.column / crew);
+}
+
 }  // namespace gpucg::sched

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ir/tile/product.h"
@@ -63,6 +64,9 @@ struct ProductShape {
   double seconds = 0;
 };
 
+/// Of the vectors of a staged epilogue.
+int mostLanesOf(const ProductShape& shape, const tile::MatrixStep& step);
+
 /// For a step that reads registers.
 std::vector<ProductShape> shapesWithBarriers(const ProductProblem& problem);
 /// For a step that reads shared memory.
@@ -72,5 +76,8 @@ std::vector<ProductShape> shapesWithRoles(const ProductProblem& problem);
 /// both.
 using ChainShape = std::array<ProductShape, 2>;
 std::vector<ChainShape> shapesOfChain(const ProductProblem& first, const ProductProblem& second);
+
+/// For independent products whose operands lie alike. Each shape has the time of all.
+std::vector<ProductShape> shapesOfSeries(std::span<const ProductProblem> problems);
 
 }  // namespace gpucg::sched

@@ -44,29 +44,9 @@ void addCandidates(Way& way, std::vector<Candidate>& candidates) {
   }
 }
 
-std::string summaryOf(const Candidate& candidate) {
-  const Product& product = candidate.way->product;
-  const ProductShape& shape = candidate.shape;
-  std::vector<std::string> engines;
-  for (const tile::Operand& operand : product.operands) {
-    for (const Factor& factor : operand.factors) {
-      addOnce(engines, engineOf(factor, *candidate.way->context().target));
-    }
-  }
-  std::string workers = fmt::format("{}x{} warps", shape.warps.row, shape.warps.column);
-  if (shape.roles) {
-    workers = shape.roles->teams > 1 ? "2 groups in turn"
-              : shape.warps.row > 1  ? "2 groups"
-                                     : "1 group";
-  }
+std::string describe(const Candidate& candidate) {
   std::string text =
-      fmt::format("{}x{}x{} {}, {}, {} stages of {}", shape.tile.row, shape.tile.column,
-                  shape.depth, product.step->name, workers, shape.stages, joined(engines, " and "));
-  if (const Point cluster = shape.roles.value_or(tile::Roles()).cluster; cluster != Point{1, 1}) {
-    text += fmt::format(", {}x{} cluster", cluster.row, cluster.column);
-  }
-  if (shape.slots > 0) text += fmt::format(", {} TMA stores", shape.slots);
-  if (shape.splits > 1) text += fmt::format(", split in {}", shape.splits);
+      summaryOf(candidate.way->product, candidate.shape, *candidate.way->context().target);
   if (!candidate.way->packs.empty()) text += ", packed";
   if (const std::size_t count = candidate.way->overlaps; count > 0)
     text += fmt::format(" with {} overlap{}", count, count > 1 ? "s" : "");
@@ -77,7 +57,7 @@ std::string summaryOf(const Candidate& candidate) {
 Plan planOf(const Candidate& candidate) {
   Way& way = *candidate.way;
   const ProductShape& shape = candidate.shape;
-  const std::string summary = summaryOf(candidate);
+  const std::string summary = describe(candidate);
   Plan plan{.guards = way.guards, .seconds = candidate.seconds};
   for (const loop::Nest& pack : way.packs) {
     std::optional<Plan> transposition = planTransposition(pack, plan.guards);
@@ -87,9 +67,7 @@ Plan planOf(const Candidate& candidate) {
 
   const ProductForm form(way.nest, way.context());
   Product& product = way.product;
-  const int crew =
-      product.step->sums.threadCount() * (shape.roles ? 1 : shape.warps.row * shape.warps.column);
-  const int mostLanes = std::min(shape.piece.column, shape.piece.row * shape.piece.column / crew);
+  const int mostLanes = mostLanesOf(shape, *product.step);
   std::optional<Split> split;
   if (shape.splits > 1) {
     split = splitDepth(form, shape.splits, product.step->sumType(), *way.scratch);
@@ -115,7 +93,7 @@ Plan planAtHints(const ProductForm& form, const Guards& guards, const Chooser& c
   std::vector<Candidate> candidates;
   for (Way& way : ways) addCandidates(way, candidates);
 
-  Plan plan = planOf(pick(candidates, choose, summaryOf));
+  Plan plan = planOf(pick(candidates, choose, describe));
   plan.guards = plan.guards.within(context);
   plan.candidates = candidates.size();
   return plan;
@@ -125,18 +103,43 @@ Index rowsOf(const ProductForm& form) { return loop::volumeOf(form.free(0).axes)
 
 }  // namespace
 
+std::string summaryOf(const Product& product, const ProductShape& shape, const Target& target) {
+  std::vector<std::string> engines;
+  for (const tile::Operand& operand : product.operands) {
+    for (const Factor& factor : operand.factors) {
+      addOnce(engines, engineOf(factor, target));
+    }
+  }
+  std::string workers = fmt::format("{}x{} warps", shape.warps.row, shape.warps.column);
+  if (shape.roles) {
+    workers = shape.roles->teams > 1 ? "2 groups in turn"
+              : shape.warps.row > 1  ? "2 groups"
+                                     : "1 group";
+  }
+  std::string text =
+      fmt::format("{}x{}x{} {}, {}, {} stages of {}", shape.tile.row, shape.tile.column,
+                  shape.depth, product.step->name, workers, shape.stages, joined(engines, " and "));
+  if (const Point cluster = shape.roles.value_or(tile::Roles()).cluster; cluster != Point{1, 1}) {
+    text += fmt::format(", {}x{} cluster", cluster.row, cluster.column);
+  }
+  if (shape.slots > 0) text += fmt::format(", {} TMA stores", shape.slots);
+  if (shape.splits > 1) text += fmt::format(", split in {}", shape.splits);
+  return text;
+}
+
+void keepToClassOfRows(const ProductForm& form, Guards& guards) {
+  for (const RowClass& rowClass : kRowClasses) {
+    const Condition isWithin = lessEqual(rowsOf(form), rowClass.most);
+    const bool holdsAtHints = guards.context().hints(isWithin.value) >= 0;
+    if (!guards.facts().decide(isWithin))
+      guards.require(holdsAtHints ? isWithin : negate(isWithin));
+  }
+}
+
 Plan planProduct(const loop::Nest& nest, const Guards& guards, const Chooser& choose) {
   const ProductForm form(nest, guards.context());
   Plan plan = planAtHints(form, guards.settled(), choose);
-  if (!guards.latitude().boundedRows) return plan;
-  // Rows of other classes are left to the variants that follow.
-  const Index rows = rowsOf(form);
-  for (const RowClass& rowClass : kRowClasses) {
-    const Condition isWithin = lessEqual(rows, rowClass.most);
-    const bool holdsAtHints = guards.context().hints(isWithin.value) >= 0;
-    if (!plan.guards.facts().decide(isWithin))
-      plan.guards.require(holdsAtHints ? isWithin : negate(isWithin));
-  }
+  if (guards.latitude().boundedRows) keepToClassOfRows(form, plan.guards);
   return plan;
 }
 

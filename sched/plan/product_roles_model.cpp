@@ -1,6 +1,8 @@
 // Products in which one group of warps fetches, and one or two multiply.
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "ir/thread/thread.h"
@@ -74,8 +76,8 @@ class Estimate {
         shape_(shape),
         cluster_(shape.roles->cluster),
         blocks_(cluster_.row * cluster_.column),
-        jobs_(shape.splits * problem.tilesOf({shape.tile.row * cluster_.row,
-                                              shape.tile.column * cluster_.column})),
+        jobs_(shape.splits * std::round(problem.tilesOf({shape.tile.row * cluster_.row,
+                                                         shape.tile.column * cluster_.column}))),
         rounds_(ceilRatio(jobs_, std::floor(1.0 * rates_.multiprocessors / blocks_))) {}
 
   double rounds() const { return rounds_; }
@@ -277,6 +279,33 @@ std::vector<ChainShape> shapesOfChain(const ProductProblem& first, const Product
     for (const int columns : edgesAlong(second, 1, {64, 128, 256})) {
       if (const auto shape = chainOf(first, second, groups, columns)) shapes.push_back(*shape);
     }
+  }
+  return shapes;
+}
+
+std::vector<ProductShape> shapesOfSeries(std::span<const ProductProblem> problems) {
+  // They count as further batches of the largest.
+  ProductProblem whole =
+      std::ranges::max(problems, {}, [](const auto& p) { return p.tilesOf({1, 1}); });
+  const auto coverWith = [&](Point tile) {
+    double tiles = 0;
+    for (const ProductProblem& problem : problems) tiles += problem.tilesOf(tile);
+    whole.batch *= tiles / whole.tilesOf(tile);
+  };
+  whole.traffic = 0;
+  for (const ProductProblem& problem : problems) {
+    whole.traffic += problem.traffic;
+    whole.windowElementBytes = std::min(whole.windowElementBytes, problem.windowElementBytes);
+    for (std::size_t side = 0; side < whole.operands.size(); ++side)
+      whole.operands[side].hasBrokenLines |= problem.operands[side].hasBrokenLines;
+  }
+  coverWith({1, 1});
+  std::vector<ProductShape> shapes = shapesWithRoles(whole);
+  std::erase_if(shapes, [](const ProductShape& shape) { return shape.splits > 1; });
+  for (ProductShape& shape : shapes) {
+    const Point cluster = shape.roles->cluster;
+    coverWith({shape.tile.row * cluster.row, shape.tile.column * cluster.column});
+    shape.seconds = Estimate(whole, shape).seconds();
   }
   return shapes;
 }

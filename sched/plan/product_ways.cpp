@@ -186,6 +186,13 @@ std::vector<Way> waysOf(const ProductForm& form, const Guards& guards) {
   return ways;
 }
 
+std::optional<Way> streamedWay(const ProductForm& form, const Guards& guards) {
+  std::vector<Way> ways = waysOf(form, guards);
+  if (!ways.front().product.operands[0].factors.front().window || !ways.front().packs.empty())
+    return std::nullopt;
+  return std::move(ways.front());
+}
+
 ProductProblem problemOf(const Way& way) {
   const Context& context = way.context();
   const ProductForm form(way.nest, context);

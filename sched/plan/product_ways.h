@@ -30,6 +30,14 @@ struct Way {
 /// packed that would be slow.
 std::vector<Way> waysOf(const ProductForm& form, const Guards& guards);
 
+/// The way in which the factors come straight from memory to a step that reads shared memory.
+std::optional<Way> streamedWay(const ProductForm& form, const Guards& guards);
+
+/// Leaves rows of another class than the hints' to the variants that follow.
+void keepToClassOfRows(const ProductForm& form, Guards& guards);
+std::string summaryOf(const tile::Product& product, const ProductShape& shape,
+                      const Target& target);
+
 ProductProblem problemOf(const Way& way);
 double packingSeconds(const Way& way);
 

@@ -14,6 +14,7 @@ import math
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import torch
@@ -38,13 +39,19 @@ def cast_to(dtype):
     return cast
 
 
+def batch_norm(x, mean, variance, weight=None, bias=None, **options):
+    # On the CPU, eager's gradient ignores the weight's stride.
+    weight = None if weight is None else weight.contiguous()
+    return F.batch_norm(x, mean, variance, weight, bias, **options)
+
+
 WORDS = {name: cast_to(dtype) for name, dtype in TYPES.items()} | {
     "torch": torch,
     "true": True,
     "false": False,
     "none": None,
     "inf": math.inf,
-    "batch_norm": F.batch_norm,
+    "batch_norm": batch_norm,
     "embedding": F.embedding,
     "unfold": torch.Tensor.unfold,
     "cond": lambda pred, f, g, operands: torch.cond(pred, f, g, apart(operands)),
@@ -97,7 +104,10 @@ class Program:
     def function(self, shakes=False):
         graphs = re.findall(r"^graph .*?^\}", self.text, re.M | re.S)
         source = "".join(translated(graph, shakes) for graph in graphs)
-        names = {"__name__": __name__, "shaken": shaken} | WORDS
+        # Dynamo guards on a function's globals through its module.
+        module = sys.modules[f"program_{shakes}"] = types.ModuleType(f"program_{shakes}")
+        names = vars(module)
+        names |= {"shaken": shaken} | WORDS
         for word in set(re.findall(r"(\w+)\(", source)) - set(names):
             owners = [o for o in (torch, F, torch.Tensor) if hasattr(o, word)]
             if owners:
@@ -120,7 +130,8 @@ class Program:
             if not dtype.is_floating_point:
                 values = values > 0 if dtype == torch.bool else (values * 20).long()
             values = values.to(device, dtype)
-            tensor = (shaken(values) if shakes else values).as_strided(shape, strides, offset)
+            tensor = values.as_strided(shape, strides, offset)
+            tensor = shaken(tensor) if shakes else tensor
             tensors.append(tensor.requires_grad_(trains and dtype.is_floating_point))
         return tensors
 

@@ -124,6 +124,9 @@ std::vector<AttentionCase> cases() {
       {{"no_softmax", operands("f16", 64), "y", scores + "y = matmul(relu(s) * 0.01, v)", small},
        {kOverlapped, "split"}},
       {{"exact", operands("f32", 32), "y", kCausal, lengths({{70, 90}, {1, 1}})}, {"fma"}},
+      {{"in_slices", operands("f32", 200) + ", g: f32[2, L, 200]", "y, dq, dk, dv",
+        gradients(", is_causal=true"), lengths({{20, 40}}, {32768, 32768})},
+       {kAny}},
       {{"doubles", operands("f64", 16), "y", kCausal, small}, {kAny}},
       {{"tf32", "q: f32[L, 32], k: f32[S, 32], v: f32[S, 32]", "y",
         "y = mm(softmax(mm(q, t(k), tf32=true), dim=1), v, tf32=true)", small},
@@ -265,6 +268,19 @@ TEST(AttentionChoices, ProbabilitiesThatAreResultsAreStored) {
   EXPECT_THAT(launches(operands("bf16", 64), "y, p",
                        "p = softmax(q @ transpose(k, 1, 2), dim=-1)\n y = p @ v"),
               Each(Not(StartsWith("attention"))));
+}
+
+TEST(AttentionChoices, StatisticsThatAreResultsComeFromTheKernel) {
+  EXPECT_THAT(launches(operands("bf16", 64), "y, top, scale",
+                       "s = bmm(q, transpose(k, 1, 2), out_dtype=f32)\n"
+                       "top = amax(s, [2], keepdim=true)\n e = coarse_exp(s - top)\n"
+                       "scale = 1 / sum(e, [2], keepdim=true)\n y = bf16(e * scale) @ v"),
+              ElementsAre(StartsWith("attention")));
+}
+
+TEST(AttentionChoices, WideHeadsGoInSlicesOnceTheirScoresAreLarge) {
+  EXPECT_THAT(launches(operands("f32", 256, 128, 128), "y", kPlain),
+              ElementsAre(HasSubstr("in 2 slices"), HasSubstr("in 2 slices")));
 }
 
 TEST(AttentionChoices, TheGradientsTakeTwoKernelsThatSkipTiles) {

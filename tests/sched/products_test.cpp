@@ -112,6 +112,9 @@ std::vector<ProductCase> cases() {
       {{"tf32", floats, "y, z", tf32, aligned}, {"^128x256.*TMA stores", kSynchronous}},
       {{"tf32_on_ampere", floats, "y, z", tf32, any}, {"mma.sync"}, "sm_80"},
       {{"bytes", bytes, "y, z", integers, aligned}, {"^128x256.*TMA stores", kSynchronous}},
+      {{"bytes_in_a_loop", "a: i8[M, 144], b: i8[N, 144]", "y",
+        "y[i < M, j < N] = sum[k < 144](i32(a[i, k]) * i32(b[j, k]))", aligned},
+       {"wgmma", "mma.sync"}},
       {{"bytes_on_ampere", bytes, "y, z", integers, any}, {"mma.sync"}, "sm_80"},
       {{"integers", "a: i32[M, K], b: i32[K, N]", "y", "y = a @ b", aligned}, {"fma"}},
       {{"doubles", "a: f64[M, K], b: f64[K, N]", "y", "y = a @ b", aligned}, {"mma.sync"}},
@@ -202,6 +205,36 @@ TEST(Chains, TheFirstProductMayBeAPair) {
                    "^64x128 and 64x64 wgmma back", 64);
 }
 
+/// A series with each of those schedules at the first sizes. The last two need separate kernels.
+void expectRightSeries(Case test, std::initializer_list<std::string> schedules) {
+  test.sizes = sizes({{520, 72, 136}, {648, 200, 8}, {9, 8, 8}, {520, 0, 8}}, {4096, 768, 64});
+  const Harness harness("sm_90a");
+  for (const std::string& schedule : schedules) {
+    SCOPED_TRACE(schedule);
+    const sched::Options options = choosing(schedule);
+    const auto advise = [&](const sched::Subject& subject, std::span<const sched::Offer> offers) {
+      return subject.nests.size() > 1 ? options.advise(subject, offers) : 0;
+    };
+    const tools::Compilation compilation = harness.compile(test, {.advise = advise});
+    EXPECT_THAT(compilation.program().kernels.front().tile, HasSubstr("a series of 3"));
+    harness.expectRight(compilation, std::span(test.sizes).subspan(1));
+  }
+}
+
+TEST(Series, ProductsOfOneTensorMayDifferInWidthAndEpilogue) {
+  expectRightSeries(
+      {"", "x: bf16[M, K], a: bf16[3 * N, K], b: bf16[N, K], c: bf16[N, K], d: bf16[N]", "q, k, v",
+       "q = linear(x, a)\n k = relu(linear(x, b, d))\n v = linear(x, c) * 2"},
+      {"^128x256.*2 groups,.*2x1 cluster, 2 TMA", "^128x128.*in turn.*1x2 cluster, 4",
+       "^64x64.*in turn.* of TMA, a", "^64x64.*1 group.*TMA, 2 TMA"});
+}
+
+TEST(Series, TheyMayShareTheSecondFactorAndHaveResultsOfOtherTypes) {
+  expectRightSeries({"", "x: f16[K, N], a: f16[K, M], b: f16[K, 2 * M], c: f16[K, M]", "q, k, v",
+                     "q = t(a) @ x\n k = f32(t(b) @ x)\n v = t(c) @ x > 0"},
+                    {"", "^64x64.*in turn"});
+}
+
 tools::Compilation compile(std::string_view inputs, std::string_view body,
                            const sched::Options& options = {}) {
   const std::string text = fmt::format("graph g({}) -> (y) {{\n{}\n}}", inputs, body);
@@ -226,6 +259,23 @@ TEST(ProductChoices, LargeProductsOfEveryTensorCoreTypeUseWarpGroups) {
     EXPECT_THAT(launches(fmt::format("a: {0}[4096, 4096], b: {0}[4096, 4096]", type), body),
                 ElementsAre(ContainsRegex("wgmma.*TMA stores")));
   }
+}
+
+TEST(ProductChoices, QueriesKeysAndValuesAreOneLaunch) {
+  for (const int rows : {8, 4096}) {
+    EXPECT_THAT(
+        launches(
+            fmt::format(
+                "x: bf16[{}, 2048], q: bf16[2048, 2048], k: bf16[512, 2048], v: bf16[512, 2048]",
+                rows),
+            "y = cat([linear(x, q), linear(x, k), linear(x, v)], 1)"),
+        ElementsAre(HasSubstr("a series of 3")));
+  }
+}
+
+TEST(ProductChoices, AProductOfAnothersResultIsNotInItsSeries) {
+  EXPECT_THAT(launches("x: bf16[2048, 2048], w: bf16[2048, 2048]", "y = x @ (x @ w)"),
+              testing::Each(Not(HasSubstr("series"))));
 }
 
 TEST(ProductChoices, ASumOfBytesThatCannotOverflowUsesTheTensorCores) {

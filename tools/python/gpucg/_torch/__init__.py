@@ -9,6 +9,7 @@ origins    the model's lines, for the report
 host       the FX graph around the compiled parts
 freezing   what is computed once from parameters
 masks      attention's masks, kept in a form that can be skipped
+scores     written-out attention in training, which saves no scores
 updates    when inputs are overwritten
 overlap    the check of a call whose inputs may share memory
 exporting  an exported program as a compiled file, with its `export_text`
@@ -26,7 +27,7 @@ import torch
 from torch import fx
 
 from gpucg import Options
-from gpucg._torch import attention, freezing, masks, overlap, private, seeds, updates
+from gpucg._torch import attention, freezing, masks, overlap, private, scores, seeds, updates
 from gpucg._torch.compiler import Compiler
 
 _ACCESSORS = frozenset(["L", "G", "_modules", "_parameters", "_buffers", "___as_tensor"])
@@ -55,7 +56,8 @@ def compile_with(
     def prepare(joint: fx.Graph) -> None:
         attention.correct_types(joint)
         masks.restore_infinities(joint)
-        masks.recompute_from_positions(joint)
+        written_out = scores.recompute(joint, may_redraw=not compiler.options.fallback_random)
+        masks.recompute_from_positions(joint, written_out)
         if not compiler.options.fallback_random:
             seeds.share_seeds(joint)
 

@@ -35,17 +35,23 @@ class _Folding:
         self._versions = private.versions_of(inputs, self._watched)
         with private.really():
             self.results = self._compute(inputs)
-        if self.results[0].device.type != "cpu":
-            _native.synchronize()  # Calls may come on any stream.
+        self._wait()
 
     def refresh(self, inputs: Sequence[Any]) -> None:
         versions = private.versions_of(inputs, self._watched)
         if versions == self._versions:
             return
+        self._wait()
         with torch.inference_mode(self.results[0].is_inference()):
             for kept, fresh in zip(self.results, self._compute(inputs), strict=True):
                 kept.copy_(fresh)
+        self._wait()
         self._versions = versions
+
+    def _wait(self) -> None:
+        """Calls may come on any stream."""
+        if self.results[0].is_cuda and not torch.cuda.is_current_stream_capturing():
+            _native.synchronize()
 
     def _compute(self, inputs: Sequence[Any]) -> Sequence[torch.Tensor]:
         return list(self._program([inputs[place].detach() for place in self._places]))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from gpucg._torch import attention, private, whole
+from gpucg._torch.nodes import add_before, number_of
 
 aten = torch.ops.aten
 
@@ -26,17 +27,17 @@ def restore_infinities(graph: fx.Graph) -> None:
         if bias.target is not aten.where.self or not is_for_cudnn:
             continue
         mask, shown, hidden = bias.args
-        if _number_of(shown) != 0 or _number_of(hidden) != _NEARLY_HIDDEN:
+        if number_of(shown) != 0 or number_of(hidden) != _NEARLY_HIDDEN:
             continue
         value = bias.meta["val"]
-        shows_any = _add_before(bias, aten.any.dim, mask, -1, True)
-        infinity = _add_before(
+        shows_any = add_before(bias, aten.any.dim, mask, -1, True)
+        infinity = add_before(
             bias, aten.scalar_tensor.default, -torch.inf, dtype=value.dtype, device=value.device
         )
-        bias.update_arg(2, _add_before(bias, aten.where.self, shows_any, infinity, hidden))
+        bias.update_arg(2, add_before(bias, aten.where.self, shows_any, infinity, hidden))
 
 
-def recompute_from_positions(joint: fx.Graph) -> None:
+def recompute_from_positions(joint: fx.Graph, written_out: Iterable[fx.Node]) -> None:
     """Has the backward graph make again, and so know, a mask that follows from sizes alone."""
     from_sizes: set[fx.Node] = set()
     for node in joint.nodes:
@@ -44,7 +45,7 @@ def recompute_from_positions(joint: fx.Graph) -> None:
         is_size = isinstance(node.meta.get("val"), private.SYMBOLIC)
         if is_size or (is_pure and from_sizes.issuperset(node.all_input_nodes)):
             from_sizes.add(node)
-    pending = [bias for bias in _biases(joint) if bias in from_sizes]
+    pending = [bias for bias in [*_biases(joint), *written_out] if bias in from_sizes]
     while pending:
         node = pending.pop()
         if isinstance(node.meta.get("val"), torch.Tensor) and "recompute" not in node.meta:
@@ -59,17 +60,3 @@ def _biases(graph: fx.Graph) -> list[fx.Node]:
             arguments = private.arguments_of(node.target, node.args, node.kwargs)
             found.append(arguments.get("attn_bias", arguments.get("attn_mask")))
     return [bias for bias in dict.fromkeys(found) if bias is not None]
-
-
-def _number_of(node: Any) -> Any:
-    return node.args[0] if node.target is aten.scalar_tensor.default else None
-
-
-def _add_before(user: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
-    with user.graph.inserting_before(user):
-        node = user.graph.call_function(op, args, kwargs)
-    with private.faking(private.fake_mode_of([user.meta["val"]])):
-        value = op(*fx.node.map_arg(args, lambda each: each.meta["val"]), **kwargs)
-    node.meta = {key: each for key, each in user.meta.items() if key != "tensor_meta"}
-    node.meta["val"] = value
-    return node

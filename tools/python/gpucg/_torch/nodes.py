@@ -1,8 +1,9 @@
-"""Kinds of FX nodes."""
+"""Kinds of FX nodes, and small edits of their graphs."""
 
 from __future__ import annotations
 
 import operator
+from typing import Any
 
 import torch
 from torch import fx
@@ -28,6 +29,28 @@ def is_update(node: fx.Node) -> bool:
 
 def is_alias(node: fx.Node) -> bool:
     return private.is_view((operand(node) if is_item(node) else node).target)
+
+
+def number_of(value: Any) -> Any:
+    """A number, or the one that fills a tensor. Otherwise None."""
+    if not isinstance(value, fx.Node):
+        return value
+    name = private.name_of(value.target) if private.is_operator(value.target) else ""
+    if name in ("zeros", "zeros_like"):
+        return 0
+    place = {"scalar_tensor": 0, "full": 1, "full_like": 1}.get(name)
+    return None if place is None else number_of(value.args[place])
+
+
+def add_before(user: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
+    """A node that counts as a step of `user`."""
+    with user.graph.inserting_before(user):
+        node = user.graph.call_function(op, args, kwargs)
+    with private.faking(private.fake_mode_of(private.leaves_of(user.meta["val"]))):
+        value = op(*fx.node.map_arg(args, lambda each: each.meta["val"]), **kwargs)
+    node.meta = {key: each for key, each in user.meta.items() if key != "tensor_meta"}
+    node.meta["val"] = value
+    return node
 
 
 def gather_items(graph: fx.Graph) -> None:

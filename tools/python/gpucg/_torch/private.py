@@ -165,6 +165,33 @@ def is_checkpointed(node: fx.Node) -> bool:
     return bool(must_recompute(node))
 
 
+def is_tangent(node: fx.Node) -> bool:
+    return bool(partitioners._is_tangent(node))
+
+
+def forward_nodes(joint: fx.Graph) -> set[fx.Node]:
+    """The output, and all that the forward graph computes for it."""
+    output = joint.output_node()
+    pending = [
+        node
+        for node in joint.nodes
+        if node.meta.get("partitioner_tag") != "is_backward"
+        and (output in node.users or node.is_impure(impure_random=False))
+        and node is not output
+    ]
+    found = {output}
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
+
+
+def mark_written(cast: fx.Node) -> None:
+    cast.meta["original_aten"] = cast.target
+
+
 def cast_was_written(node: fx.Node) -> bool:
     """Whether a cast is the user's own, and not part of an operator that arrived written out."""
     origin = node.meta.get("original_aten", node.target)
@@ -236,6 +263,11 @@ def leaves_of(value: Any) -> list[Any]:
 
 def expression_of(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def hinted(size: Any) -> Any:
+    """Its value in the call that is traced, or None if that depends on data."""
+    return size if isinstance(size, int) else size.node.hint
 
 
 def hint_of(shape_env: Any, symbol: sympy.Symbol) -> sympy.Basic | None:

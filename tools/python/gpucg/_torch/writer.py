@@ -78,6 +78,7 @@ class Writer:
         self.seed_count = 0
         self.statements = Statements()
         self.rounds = True  # Whether a cast here is one that the user wrote.
+        self.is_coarse = False  # Whether an exponential here needs only 16 bits.
         self.given_seed: torch.Tensor | None = None
         self._seeds = seeds
         self._known: dict[int, _Known] = {}
@@ -91,6 +92,7 @@ class Writer:
     def begin(self, node: fx.Node) -> Statements:
         self.statements = Statements()
         self.rounds = private.cast_was_written(node)
+        self.is_coarse = node.meta.get("is_coarse", False)
         self.given_seed, self._draws = None, 0
         self._stem, self._form, self._steps = node.name, None, set()
         return self.statements
