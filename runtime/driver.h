@@ -85,6 +85,9 @@ class Driver : public SharedFunctions {
   [[noreturn]] void fail(std::string_view symbol, Result result, std::string_view doing = {},
                          std::string_view details = {}) const;
 
+  /// Null if the library lacks it.
+  void* find(const char* symbol) const;
+
   int countDevices() const;
   /// `api` is what the GPU's name starts with, such as `cuda`.
   DeviceId findDevice(std::string_view api, int ordinal) const;
@@ -95,9 +98,6 @@ class Driver : public SharedFunctions {
  protected:
   /// `library` is from `dlopen`, and `title` is such as `the NVIDIA driver`.
   Driver(void* library, const char* title, const SharedFunctions& names);
-
-  /// Null if the library lacks it.
-  void* find(const char* symbol) const;
 
   template <class Table, class... Signatures>
   void resolveAll(Export<Signatures>&... functions) const {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "runtime/cuda/assembler.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/gpu_context.h"
@@ -86,23 +87,9 @@ class CudaContext final : public GpuContext {
     driver_.contextPop.address(&popped);
   }
 
-  /// Only the linker gives out a cubin. If it fails, `load` will say why.
+  /// If it fails, `load` will say why.
   std::string assemble(const std::string& code) const override {
-    // The linker's input is compiled as relocatable code, in which warp groups keep their
-    // registers.
-    if (mentions(code, "setmaxnreg") || mentions(code, "wgmma")) return {};
-    Handle link = nullptr;
-    if (driver_.linkCreate.address(0, nullptr, nullptr, &link) != kSuccess) return {};
-    void* cubin = nullptr;
-    std::size_t bytes = 0;
-    const bool isLinked =
-        // NOLINTNEXTLINE(*-const-cast): the driver only reads it.
-        driver_.linkAdd.address(link, cuda::kJitInputPtx, const_cast<char*>(code.c_str()),
-                                code.size() + 1, "kernel", 0, nullptr, nullptr) == kSuccess &&
-        driver_.linkComplete.address(link, &cubin, &bytes) == kSuccess;
-    std::string binary = isLinked ? std::string(static_cast<const char*>(cubin), bytes) : "";
-    driver_.linkDestroy.address(link);
-    return binary;
+    return cuda::assemble(driver_, code, properties_.capability);
   }
 
   Handle load(const KernelImage& image, std::string_view binary) override {

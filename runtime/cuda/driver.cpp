@@ -19,9 +19,8 @@ void* open(const char* library) {
 Driver::Driver(const char* library)
     : runtime::Driver(open(library), "the NVIDIA driver", kSharedFunctions) {
   resolveAll<Functions>(errorName, errorString, contextRetain, contextRelease, contextCurrent,
-                        contextPush, contextPop, fill, linkCreate, linkAdd, linkComplete,
-                        linkDestroy, libraryLoad, libraryUnload, libraryModule, moduleLoad,
-                        functionGet, functionSet, launch, encodeTensorMap);
+                        contextPush, contextPop, fill, libraryLoad, libraryUnload, libraryModule,
+                        moduleLoad, functionGet, functionSet, launch, encodeTensorMap);
 
   const Result result = init.address(0);
   if (result == kStubLibrary) {

@@ -46,9 +46,6 @@ inline constexpr int kMapFillsZeros = 0;
 inline constexpr int kJitErrorLog = 5;
 inline constexpr int kJitErrorLogBytes = 6;
 
-// CUjitInputType.
-inline constexpr int kJitInputPtx = 1;
-
 // Flags of cuMemHostAlloc.
 inline constexpr unsigned kHostAllocDeviceMap = 2;
 
@@ -114,14 +111,6 @@ struct Functions {
   Function<Handle*> contextPop = {"cuCtxPopCurrent_v2"};
 
   Function<Address, unsigned char, std::size_t, Handle> fill = {"cuMemsetD8Async"};
-
-  /// The count, names and values of the options, then the link.
-  Function<unsigned, int*, void**, Handle*> linkCreate = {"cuLinkCreate_v2"};
-  /// The link, the kind of input, its bytes and name, then options.
-  Function<Handle, int, void*, std::size_t, const char*, unsigned, int*, void**> linkAdd = {
-      "cuLinkAddData_v2"};
-  Function<Handle, void**, std::size_t*> linkComplete = {"cuLinkComplete"};
-  Function<Handle> linkDestroy = {"cuLinkDestroy"};
 
   /// The code, then the names, values and count of the compiler's options and of the library's.
   Function<Handle*, const void*, int*, void**, unsigned, int*, void**, unsigned> libraryLoad = {

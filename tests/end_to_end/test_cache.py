@@ -48,12 +48,11 @@ def test_a_warm_run_compiles_nothing_and_launches_the_same(gpucg, work):
     assert "the program, " in gpucg("run", *flags, "--no-check").stdout
 
 
-def test_a_kernel_that_the_linker_would_spoil_is_left_to_the_driver(work):
+def test_a_kernel_that_moves_registers_has_a_binary_too(work):
     Path("g.ir").write_text("graph g(a: bf16[2048, 2048]) -> (y) { y = linear(a, a) }")
     work("g.ir")
     assert b"setmaxnreg" in entries("kernel")[0].read_bytes()
-    assert work("g.ir").items() >= (NOTHING_DONE | {"driver": 1}).items()
-    assert entries("binary") == []
+    assert is_warm(work("g.ir"))
 
 
 @pytest.mark.parametrize("name", ["mlp", "embedding_bag", "softmax"])

@@ -123,16 +123,17 @@ int cuMemcpyDtoDAsync_v2(void*, const void*, std::size_t bytes, void*) {
   return done(model().queue(static_cast<double>(bytes) / kDriverCopyBytesPerMicrosecond));
 }
 
-int cuLinkCreate_v2(unsigned, const int*, void**, Model** link) { return give(link, &model()); }
-int cuLinkAddData_v2(void*, int, const char* code, std::size_t, const char*, unsigned, const int*,
-                     void**) {
-  return compile(code);
+int nvPTXCompilerCreate(const char** compiler, std::size_t, const char* code) {
+  return give(compiler, code);
 }
-int cuLinkComplete(void*, const char** cubin, std::size_t* bytes) {
-  *bytes = kCubin.size();
-  return give(cubin, kCubin.begin());
+int nvPTXCompilerCompile(const char* code, int, const char* const*) { return compile(code); }
+int nvPTXCompilerGetCompiledProgramSize(void*, std::size_t* bytes) {
+  return give(bytes, kCubin.size());
 }
-int cuLinkDestroy(void*) { return 0; }
+int nvPTXCompilerGetCompiledProgram(void*, char* cubin) {
+  return done(kCubin.copy(cubin, kCubin.size()));
+}
+int nvPTXCompilerDestroy(void**) { return 0; }
 int cuLibraryLoadData(Model** library, const char* code, const int*, void**, unsigned, const int*,
                       void**, unsigned) {
   compile(code);

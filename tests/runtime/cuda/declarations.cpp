@@ -57,10 +57,6 @@ CHECK_DECLARED(eventCreate, cuEventCreate);
 CHECK_DECLARED(eventDestroy, cuEventDestroy);
 CHECK_DECLARED(eventRecord, cuEventRecord);
 CHECK_DECLARED(eventSynchronize, cuEventSynchronize);
-CHECK_DECLARED(linkCreate, cuLinkCreate);
-CHECK_DECLARED(linkAdd, cuLinkAddData);
-CHECK_DECLARED(linkComplete, cuLinkComplete);
-CHECK_DECLARED(linkDestroy, cuLinkDestroy);
 // The runtime takes the first version of this one, which every driver has.
 static_assert(matches(kOurs.eventElapsed, "cuEventElapsedTime",
                       static_cast<decltype(&cuEventElapsedTime)>(nullptr)));
@@ -93,7 +89,6 @@ static_assert(kMapFetches256Bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 static_assert(kMapFillsZeros == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogBytes == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
-static_assert(kJitInputPtx == CU_JIT_INPUT_PTX);
 static_assert(kCaptureRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(kHostAllocDeviceMap == CU_MEMHOSTALLOC_DEVICEMAP);

@@ -152,12 +152,19 @@ TEST_F(Cuda, LoadsWhatItAssembledWithoutCompiling) {
   EXPECT_EQ(control.compilations, 2);
 }
 
-TEST_F(Cuda, AssemblesNothingThatTheLinkerWouldSpoilOrRefuses) {
+TEST_F(Cuda, AssemblesForItsGpuWithWhatOnlyThatHas) {
   CudaDevice device(0, kLibrary);
-  EXPECT_EQ(device.assemble(".entry k() { setmaxnreg.inc.sync.aligned.u32 232; }"), "");
+  const std::string own = "sm_" + std::to_string(device.properties().capability);
+  EXPECT_TRUE(device.assemble(".entry k .target sm_80").ends_with("--gpu-name=" + own));
+  EXPECT_TRUE(device.assemble(".entry k .target " + own + "a").ends_with("=" + own + "a"));
+}
+
+TEST_F(Cuda, AssemblesNothingThatTheCompilerRefuses) {
+  CudaDevice device(0, kLibrary);
   EXPECT_EQ(device.assemble("nonsense"), "");
   control.failure = 2;
-  for (const char* failing : {"cuLinkCreate_v2", "cuLinkAddData_v2", "cuLinkComplete"}) {
+  for (const char* failing :
+       {"nvPTXCompilerCreate", "nvPTXCompilerCompile", "nvPTXCompilerGetCompiledProgram"}) {
     control.failing = failing;
     EXPECT_EQ(device.assemble(".entry k"), "") << failing;
   }

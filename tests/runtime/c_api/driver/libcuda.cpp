@@ -138,10 +138,6 @@ int cuLaunchKernelEx(const backing::Launch* launch, void* kernel, void** paramet
 int cuMemcpyDtoDAsync_v2() { return kNotSupported; }
 int cuModuleLoadDataEx() { return kNotSupported; }
 int cuModuleUnload() { return kNotSupported; }
-int cuLinkCreate_v2() { return kNotSupported; }
-int cuLinkAddData_v2() { return kNotSupported; }
-int cuLinkComplete() { return kNotSupported; }
-int cuLinkDestroy() { return kNotSupported; }
 int cuEventCreate() { return kNotSupported; }
 int cuEventDestroy_v2() { return kNotSupported; }
 int cuEventRecord() { return kNotSupported; }

@@ -220,31 +220,29 @@ int cuLibraryLoadData(Module** library, const char* code, const int* /*options*/
   });
 }
 
-int cuLinkCreate_v2(unsigned /*count*/, const int* /*options*/, void** /*values*/,
-                    std::string** link) {
-  return outsideCapture(__func__, [&] { *link = acquire(new std::string(kCubin)); });
+int nvPTXCompilerCreate(std::string** compiler, std::size_t bytes, const char* code) {
+  return serve(__func__, [&] { *compiler = acquire(new std::string(code, bytes)); });
 }
 
-int cuLinkAddData_v2(std::string* link, int kind, const char* code, std::size_t bytes,
-                     const char* /*name*/, unsigned /*count*/, const int* /*options*/,
-                     void** /*values*/) {
-  if (kind != 1 || code[bytes - 1] != '\0') return kInvalidValue;
-  return inContext(__func__, [&] {
+int nvPTXCompilerCompile(std::string* compiler, int count, const char* const* options) {
+  return serve(__func__, [&] {
     ++control().compilations;
-    *link += code;
-    return std::string_view(code).starts_with(".entry ") ? 0 : kInvalidPtx;
+    const bool isValid = count == 1 && compiler->starts_with(".entry ");
+    *compiler = std::string(kCubin) + *compiler + "(" + options[0];
+    return isValid ? 0 : kInvalidPtx;
   });
 }
 
-int cuLinkComplete(std::string* link, void** cubin, std::size_t* bytes) {
-  return inContext(__func__, [&] {
-    *cubin = link->data();
-    *bytes = link->size();
-  });
+int nvPTXCompilerGetCompiledProgramSize(const std::string* compiler, std::size_t* bytes) {
+  return serve(__func__, [&] { *bytes = compiler->size(); });
 }
 
-int cuLinkDestroy(std::string* link) {
-  return serve(__func__, [&] { dispose(link); });
+int nvPTXCompilerGetCompiledProgram(const std::string* compiler, char* cubin) {
+  return serve(__func__, [&] { compiler->copy(cubin, compiler->size()); });
+}
+
+int nvPTXCompilerDestroy(std::string** compiler) {
+  return serve(__func__, [&] { dispose(*compiler); });
 }
 
 int cuLibraryUnload(Module* library) {
