@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string>
 
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace gpucg {
 namespace {
@@ -133,8 +133,7 @@ constexpr std::array kTargets = {
 std::span<const Target> allTargets() { return kTargets; }
 
 const Target& targetNamed(std::string_view name) {
-  std::string lowered(name.substr(0, name.find(':')));
-  for (char& c : lowered) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lowered = normalized(name.substr(0, name.find(':')));
   std::string known;
   for (const Target& target : kTargets) {
     if (target.name == lowered) return target;

@@ -174,9 +174,13 @@ class Checker {
     if (verdict.share > tolerance_) record(id, tensor, element, wanted);
   }
 
-  void record(BufferId id, const HostTensor& tensor, std::int64_t element, const Estimate& wanted) {
+  void record(BufferId id, const HostTensor& tensor, std::int64_t element, Estimate wanted) {
     ++report_.wrong;
     if (report_.mismatch && (id != wrongBuffer_ || element > wrongElement_)) return;
+    for (double* bound : {&wanted.real.low, &wanted.real.high}) {
+      const double reach = *bound - wanted.real.value;
+      if (tolerance_ != 1 && std::isfinite(reach)) *bound = wanted.real.value + tolerance_ * reach;
+    }
     report_.mismatch = mismatchAt(module_.buffers[id], tensor.sizes, element,
                                   readElement(tensor, element), wanted);
     wrongBuffer_ = id;

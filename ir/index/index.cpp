@@ -14,6 +14,8 @@ namespace {
 
 /// A product of sums can have exponentially many terms.
 constexpr std::size_t kMaxTerms = 4096;
+/// Each use of a size repeats its expression, so these can double with every statement.
+constexpr std::size_t kMaxOperations = 4096;
 
 /// Higher degrees come first. Multiplying both sides keeps this order, so `divide` ends.
 std::strong_ordering orderMonomials(const std::vector<Atom>& a, const std::vector<Atom>& b) {
@@ -65,6 +67,7 @@ struct Atom::Data {
   bool uniform = false;
   bool isSigned = false;
   std::size_t hash = 0;
+  std::size_t operations = 0;  ///< The divisions and extrema in it, written out.
 };
 
 Atom::Atom(AtomKind kind, std::string name, bool isSigned) {
@@ -82,13 +85,22 @@ Atom::Atom(int node)
 
 Atom::Atom(AtomKind kind, Index left, Index right) {
   const bool uniform = left.isUniform() && right.isUniform();
+  std::size_t operations = 1;
+  for (const Index* operand : {&left, &right}) {
+    for (const Term& term : operand->terms()) {
+      for (const Atom& factor : term.factors) operations += factor.data_->operations;
+    }
+  }
+  if (operations > kMaxOperations)
+    unsupported({}, "an index expression has more than {} divisions and extrema", kMaxOperations);
   const std::size_t hash =
       mixHash(mixHash(static_cast<std::size_t>(kind), left.hash()), right.hash());
   data_ = std::make_shared<const Data>(Data{.kind = kind,
                                             .left = std::move(left),
                                             .right = std::move(right),
                                             .uniform = uniform,
-                                            .hash = hash});
+                                            .hash = hash,
+                                            .operations = operations});
 }
 
 AtomKind Atom::kind() const { return data_->kind; }

@@ -91,7 +91,8 @@ const std::map<std::string, CatalogEntry, std::less<>>& catalog() {
 
 const CatalogEntry& operatorNamed(std::string_view name, Location where) {
   if (const auto found = catalog().find(name); found != catalog().end()) return found->second;
-  if (missingOperators().find(fmt::format(" {} ", name)) != std::string_view::npos) {
+  if (missingOperators().find(fmt::format(" {} ", name)) != std::string_view::npos ||
+      name.starts_with("linalg_") || name.starts_with("fft_")) {
     unsupported(where, "the operator '{}' is unsupported", name);
   }
   std::vector<std::string_view> known;

@@ -54,6 +54,11 @@ def test_an_unsupported_operator_shrinks_too(gpucg):
     assert (outcome["statements"], "cholesky" in outcome["failure"]) == (1, True)
 
 
+def test_a_missing_gpu_is_not_minified(gpucg, graph):
+    gpucg("minify", graph, "--device", "cuda:99", "-o", "small.ir", status=4)
+    assert not Path("small.ir").exists()
+
+
 def test_a_right_graph_is_not_minified(gpucg, graph):
     assert "does not fail" in gpucg("minify", graph, "-o", "small.ir", status=2).stderr
     assert not Path("small.ir").exists()

@@ -42,6 +42,9 @@ REFUSED = {
     "has 65 dimensions": lambda: graph_of("y = x", f"x: f32[{'1, ' * 65}]"),
     "has 500 dimensions": lambda: graph_of(f"y = zeros([{'1, ' * 500}])"),
     "simulator's limit": lambda: graph_of("y = x @ x", "x: bf16[8192, 8192]"),
+    "1e+15 operations": lambda: graph_of(
+        "y = sum[i < 100000, j < 100000, k < 100000](exp(x[i] + x[j] - x[k]))", "x: f32[100000]"
+    ),
 }
 
 
@@ -49,6 +52,21 @@ REFUSED = {
 def test_a_refusal_names_its_cause(gpucg, cause):
     Path("g.ir").write_bytes(REFUSED[cause]())
     assert cause in gpucg("run", "g.ir", "--device", "sim", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "step", ["k{1} = k{0} // 2 + k{0} // 3", "y{1} = cat([y{0}[::2], y{0}[::3]])"]
+)
+def test_a_size_that_doubles_with_each_statement_is_refused(gpucg, step):
+    steps = "\n".join(step.format(i, i + 1) for i in range(40))
+    Path("g.ir").write_bytes(graph_of(f"k0 = N\ny0 = x * 2\n{steps}\ny = x", "x: f32[N]"))
+    assert "more than 4096" in gpucg("dump", "g.ir", "--stage", "host", status=3).stderr
+
+
+def test_names_in_flags_may_have_capitals_and_spaces(gpucg):
+    Path("g.ir").write_text(TEXT, encoding="utf-8")
+    assert ".target sm_80" in gpucg("dump", "g.ir", "--stage", "PTX", "--arch", "sm_80").stdout
+    gpucg("run", "g.ir", "--device", "SIM", "--arch", "sm_80, SM_90")
 
 
 def test_a_text_that_is_too_long(gpucg):

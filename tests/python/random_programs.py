@@ -10,6 +10,7 @@ import argparse
 import ast
 import collections
 import dataclasses
+import itertools
 import math
 import re
 import subprocess
@@ -26,6 +27,7 @@ from support import GPUCG, TYPES
 
 GENERATOR = Path(GPUCG).with_name("gpucg_random")
 SHAKES = 4
+NUMBERS = itertools.count()
 INPUT = re.compile(r"(\w+): (\w+)(\[.*?\])(?: strides (\[.*?\]))?")
 
 
@@ -105,7 +107,8 @@ class Program:
         graphs = re.findall(r"^graph .*?^\}", self.text, re.M | re.S)
         source = "".join(translated(graph, shakes) for graph in graphs)
         # Dynamo guards on a function's globals through its module.
-        module = sys.modules[f"program_{shakes}"] = types.ModuleType(f"program_{shakes}")
+        name = f"program_{next(NUMBERS)}"
+        module = sys.modules[name] = types.ModuleType(name)
         names = vars(module)
         names |= {"shaken": shaken} | WORDS
         for word in set(re.findall(r"(\w+)\(", source)) - set(names):

@@ -8,6 +8,8 @@
 
 #include "backends/sim/simulator.h"
 #include "ir/ranges.h"
+#include "sched/analysis/contraction.h"
+#include "sched/analysis/hints.h"
 #include "tools/aot/file_call.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/messages.h"
@@ -45,11 +47,20 @@ void requireRoom(const Job& job, const runtime::Plan& plan) {
 }
 
 /// Beyond this, the simulator would take hours.
-void requireSimulable(const runtime::Plan& plan) {
+void requireSimulable(const Job& job, const runtime::Plan& plan) {
   constexpr double kMostOperations = 1e12;
   double operations = 0;
   for (const runtime::LaunchInfo& launch : plan.launches) {
     operations += static_cast<double>(launch.flops) + static_cast<double>(launch.bytes);
+  }
+  // Other sums may also have far more terms than bytes.
+  const loop::Module& fused = job.compilation().scheduled.fused;
+  const sched::Hints sizes(job.sizes, fused.buffers);
+  for (const loop::Nest& nest : fused.nests) {
+    double terms = 1;
+    for (const loop::Axis& axis : loop::allAxesOf(nest))
+      terms *= sizes.covers(axis.extent) ? sizes(axis.extent) : 1;
+    if (!sched::multipliesMatrices(nest) && !nest.reduced.empty()) operations += terms;
   }
   if (operations <= kMostOperations) return;
   badInput({},
@@ -171,7 +182,7 @@ Job prepareJob(const Options& options, std::string_view text, const tools::Devic
   const bool runsFile = options.file != nullptr && options.command == Command::Run;
   const runtime::Plan plan = runsFile ? loadFile(job, options) : compileGraph(job, options);
   requireRoom(job, plan);
-  if (!job.placement.gpu) requireSimulable(plan);
+  if (!job.placement.gpu && job.build) requireSimulable(job, plan);
   const tools::Source& known = sourceForInputs(*source, given);
   job.inputs = completeInputs(known, std::move(given), job.sizes, options.seed);
   return job;

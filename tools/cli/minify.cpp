@@ -59,6 +59,20 @@ void requireOwnTensorFile(const std::string& graphPath, const Options& options) 
     badInput({}, "'{}' would be lost to the small graph's inputs: give -o another name", path);
 }
 
+/// A missing GPU is no fault of the graph's. This process must not start the driver, as it forks.
+void requirePlace(const std::function<tools::Placement()>& place, int seconds) {
+  const auto attempt = [&]() -> std::string {
+    try {
+      place();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Device) return error.what();
+    }
+    return {};
+  };
+  const std::string obstacle = tools::isolate(attempt, seconds).answer.value_or("");
+  if (!obstacle.empty()) throw Error(ErrorKind::Device, obstacle);
+}
+
 /// Gives the arguments that repeat the failure.
 std::string write(const tools::Minified& small, const Options& options) {
   const auto work = [&] {
@@ -109,6 +123,7 @@ Outcome minify(const Options& options, std::string_view text) {
   };
   const int seconds = static_cast<int>(std::min<std::uint64_t>(options.timeout, 1'000'000));
   const auto place = [&] { return placementOf(options, tools::parseDevice(options.device)); };
+  requirePlace(place, seconds);
   const tools::Minified small = tools::minify(
       specimen, tools::procedureOf(place, options.compiler, options.seed), {seconds, onProgress});
   showProgress("");

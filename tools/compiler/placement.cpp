@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "ir/error.h"
+#include "ir/text.h"
 #include "runtime/error.h"
 
 namespace gpucg::tools {
@@ -63,8 +64,10 @@ Gpus findGpus(GpuApi api) {
   }
 }
 
-DeviceRequest parseDevice(std::string_view text) {
+DeviceRequest parseDevice(std::string_view typed) {
   using enum DeviceRequest::Kind;
+  const std::string plain = normalized(typed);
+  const std::string_view text = plain;
   if (text == "auto") return {Auto};
   if (text == "sim") return {Simulator};
   const std::size_t colon = text.find(':');
@@ -73,7 +76,8 @@ DeviceRequest parseDevice(std::string_view text) {
     if (colon == std::string_view::npos) return {Gpu, api};
     if (const auto ordinal = ordinalIn(text.substr(colon + 1))) return {Gpu, api, ordinal};
   }
-  badInput({}, "unknown device '{}'; the devices are auto, cuda, cuda:N, hip, hip:N and sim", text);
+  badInput({}, "unknown device '{}'; the devices are auto, cuda, cuda:N, hip, hip:N and sim",
+           typed);
 }
 
 std::string Placement::deviceName() const { return gpu ? nameOf(*gpu) : "sim"; }

@@ -14,6 +14,7 @@
 #include "ir/graph/printer.h"
 #include "ir/loop/printer.h"
 #include "ir/program/printer.h"
+#include "ir/text.h"
 #include "ir/thread/printer.h"
 #include "ir/thread/verifier.h"
 
@@ -90,7 +91,7 @@ std::vector<Stage> stagesOf(const Target& target) {
 const Stage& stageNamed(std::string_view name) {
   std::vector<std::string_view> known;
   for (const Stage& stage : kStages) {
-    if (stage.name == name) return stage;
+    if (stage.name == normalized(name)) return stage;
     known.push_back(stage.name);
   }
   badInput({}, "unknown stage '{}'; the stages are {}", name, fmt::join(known, ", "));

@@ -16,6 +16,7 @@ from gpucg._torch import masks, parts, private, seeds, updates
 from gpucg._torch.freezing import Freezer, Frozen
 from gpucg._torch.host import Host
 from gpucg._torch.nodes import is_update, operand
+from gpucg._torch.origins import origin_of
 from gpucg._torch.overlap import Mutations
 from gpucg._torch.parts import Part, Step
 from gpucg._torch.placement import Place, Placement, device_of
@@ -102,9 +103,9 @@ class Compiler:
         placement = Placement(module, context, device_of(values), self._wishes)
         if not self.options.fallback:
             for node, reason in placement.fallbacks.items():
-                raise Unsupported(
-                    f"{describe_refusal(node, reason)}, and the option 'fallback' is off"
-                )
+                message = f"{describe_refusal(node, reason)}, and the option 'fallback' is off"
+                origin = origin_of(node)
+                raise Unsupported(f"{message}\n  {origin}" if origin else message, message)
         return placement
 
     def _try_to_build(

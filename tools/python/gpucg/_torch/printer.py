@@ -84,7 +84,9 @@ class Printer:
         else:
             raise refuse(f"the operator {private.name_of(op)}")
         # The text is the key of the cache, which an edit to a comment should otherwise leave warm.
-        if writer.context.options.dump and (origin := origin_of(node)):
+        options = writer.context.options
+        is_read = options.dump or options.check_passes or options.save_failures
+        if is_read and (origin := origin_of(node)):
             for line in statements.lines:
                 line.text += f"  # {origin}"
         return statements
