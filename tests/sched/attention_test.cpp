@@ -50,6 +50,9 @@ constexpr const char* kAny = "";
 
 constexpr const char* kPlain = "y = scaled_dot_product_attention(q, k, v)";
 constexpr const char* kCausal = "y = scaled_dot_product_attention(q, k, v, is_causal=true)";
+constexpr const char* kWithStatistics =
+    "s = bmm(q, transpose(k, 1, 2), out_dtype=f32)\n top = amax(s, [2], keepdim=true)\n"
+    "e = coarse_exp(s - top)\n scale = 1 / sum(e, [2], keepdim=true)\n y = bf16(e * scale) @ v";
 
 std::string gradients(std::string_view options) {
   return fmt::format(
@@ -118,6 +121,8 @@ std::vector<AttentionCase> cases() {
       {{"large_factor", operands("f16", 32), "y",
         scores + "y = (softmax(s * 0.01, dim=-1) * 7e4) @ v", small},
        {kAny}},
+      {{"with_statistics", operands("bf16", 32), "y, top, scale", kWithStatistics, small},
+       {"wgmma", "mma.sync"}},
       {{"keys_as_values", "q: bf16[L, 64], k: bf16[S, 64]", "y",
         "y = scaled_dot_product_attention(q, k, k)", lengths({{130, 520}})},
        {kOverlapped, kSynchronous}},
@@ -271,10 +276,7 @@ TEST(AttentionChoices, ProbabilitiesThatAreResultsAreStored) {
 }
 
 TEST(AttentionChoices, StatisticsThatAreResultsComeFromTheKernel) {
-  EXPECT_THAT(launches(operands("bf16", 64), "y, top, scale",
-                       "s = bmm(q, transpose(k, 1, 2), out_dtype=f32)\n"
-                       "top = amax(s, [2], keepdim=true)\n e = coarse_exp(s - top)\n"
-                       "scale = 1 / sum(e, [2], keepdim=true)\n y = bf16(e * scale) @ v"),
+  EXPECT_THAT(launches(operands("bf16", 64), "y, top, scale", kWithStatistics),
               ElementsAre(StartsWith("attention")));
 }
 
