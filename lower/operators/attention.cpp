@@ -69,6 +69,7 @@ class Attention {
     const auto* rate = call["dropout_p"].as<Operand>();
     const double known = rate != nullptr ? rate->constant().value_or(0) : 0;
     if (std::isnan(known) || known < 0 || known > 1) call.reject("dropout_p", "from 0 to 1");
+    if (!call.isConstant("dropout_p", 0)) thinning_.emplace(call, shapeOf(queries_, keys_));
   }
 
   /// The result, and the logarithm of each row's sum of powers.
@@ -245,19 +246,15 @@ class Attention {
     return call_.define(shapeOf(queries_, keys_), rounded, role);
   }
 
-  bool drops() const { return !call_.isConstant("dropout_p", 0); }
-
   /// Zero where dropout strikes. `undropped` makes up for that, after the sum.
   Element thinned(Element value, const Subscripts& at) const {
-    if (!drops()) return value;
-    Body& body = *value.body;
-    const Element draw =
-        uniformAt(body, seedOf(call_), flatten(at, shapeOf(queries_, keys_)), Type::F32);
-    return select(draw >= call_.scalar(body, "dropout_p", Type::F32), value, 0);
+    if (!thinning_) return value;
+    return select(thinning_->keeps(call_.scalar(*value.body, "dropout_p", Type::F32), at), value,
+                  0);
   }
 
   Element undropped(Element value) const {
-    if (!drops()) return value;
+    if (!thinning_) return value;
     const Element kept = 1 - call_.scalar(*value.body, "dropout_p", wide_);
     return value * select(kept > 0, 1 / kept, 0);
   }
@@ -350,6 +347,7 @@ class Attention {
   Shared query_;
   Shared key_;
   Shared value_;
+  std::optional<Thinning> thinning_;
 };
 
 }  // namespace

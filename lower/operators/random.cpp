@@ -11,6 +11,15 @@
 namespace gpucg::lower {
 namespace {
 
+/// An `i64` tensor with no dimensions.
+const Tensor& seedOf(const Call& call) {
+  const auto* seed = call["seed"].as<Tensor>();
+  if (seed == nullptr || seed->type != Type::I64 || seed->rank() != 0) {
+    call.reject("seed", "an i64 tensor with no dimensions");
+  }
+  return *seed;
+}
+
 Element bitsAt(Body& body, const Tensor& seed, const Index& position) {
   return apply(Scalar::Philox, body.load(seed, {}), body.index(position));
 }
@@ -192,14 +201,18 @@ Value randperm(const Call& call) {
   return converted(call, order, call.type("dtype", Type::I64));
 }
 
+template <bool isCoarse = false>
 Value::List dropout(const Call& call) {
   const Tensor& x = call.floatTensor();
   const std::string_view trains = call.parameters()[2].text;
   if (call.has(trains) && !call.flag(trains))
     return {x, constantTensor(call, x.sizes, Type::Bool, 1)};
   call.scalarType("p");
+  std::optional<Thinning> thinning;
+  if (isCoarse && x.rank() > 0) thinning.emplace(call, x.sizes);
   const auto keeps = [&](Body& body, const Subscripts& at) {
     const Draw draw(call, body, x.sizes, at, x.type);
+    if (thinning) return thinning->keeps(convert(draw.within("p", 0, 1), Type::F32), at);
     return draw.uniform() >= draw.within("p", 0, 1);
   };
   const Tensor mask = call.define(x.sizes, keeps, "mask");
@@ -277,16 +290,27 @@ Value multinomial(const Call& call) {
 
 }  // namespace
 
-const Tensor& seedOf(const Call& call) {
-  const auto* seed = call["seed"].as<Tensor>();
-  if (seed == nullptr || seed->type != Type::I64 || seed->rank() != 0) {
-    call.reject("seed", "an i64 tensor with no dimensions");
-  }
-  return *seed;
+Thinning::Thinning(const Call& call, const Shape& shape) {
+  const Shape rows(shape.begin(), shape.end() - 1);
+  const auto key = [&](Body& body, const Subscripts& row) {
+    return convert(bitsAt(body, seedOf(call), flatten(row, rows)), Type::I32);
+  };
+  keys_ = call.define(rows, key, "keys");
 }
 
-Element uniformAt(Body& body, const Tensor& seed, const Index& position, Type type) {
-  return fraction(bitsAt(body, seed, position), computeType(type));
+Element Thinning::keeps(Element rate, Subscripts at) const {
+  Body& body = *rate.body;
+  const auto word = [](std::uint32_t bits) { return static_cast<std::int32_t>(bits); };
+  const auto stirred = [&](Element x, int shift, std::uint32_t factor) {
+    const Element high = apply(Scalar::And, apply(Scalar::Shr, x, shift), word(~0U >> shift));
+    return apply(Scalar::Xor, x, high) * word(factor);
+  };
+  const Element column = convert(body.index(at.back()), Type::I32);
+  at.pop_back();
+  // Chris Wellons's `lowbias32`, less its last step, which changes only the low bits.
+  const Element counter = body.load(keys_, at) + column * word(0x9E3779B9);
+  const Element hash = stirred(stirred(counter, 16, 0x7FEB352D), 15, 0x846CA68B);
+  return apply(Scalar::Shr, hash, 8) >= convert(rate * (1 << 24), Type::I32) - (1 << 23);
 }
 
 std::vector<Operator> randomNumbers() {
@@ -307,7 +331,8 @@ std::vector<Operator> randomNumbers() {
       {"geometric(input, p, seed=none)", refilled<geometric, false>},
       {"bernoulli(input, p=none, seed=none)", refilled<trial, false>},
       {"multinomial(input, num_samples, replacement=false, seed=none)", multinomial},
-      {"native_dropout(input, p, train, seed=none)", dropout},
+      {"native_dropout(input, p, train, seed=none)", dropout<>},
+      {"coarse_dropout(input, p, train, seed=none)", dropout<true>},
       {"dropout(input, p=0.5, training=true, seed=none)",
        [](const Call& call) { return dropout(call).front(); }},
   };

@@ -4,10 +4,18 @@
 
 namespace gpucg::lower {
 
-/// The argument `seed`, an `i64` tensor with no dimensions.
-const Tensor& seedOf(const Call& call);
+/// Dropout's choice for attention, whose kernels each draw every weight again. Philox gives each
+/// row a key, and an element takes only a short hash of that and its column.
+class Thinning {
+ public:
+  /// `shape` has at least one dimension.
+  Thinning(const Call& call, const Shape& shape);
 
-/// The number in [0, 1) that `rand` gives at a row-major position, in the compute type of `type`.
-Element uniformAt(Body& body, const Tensor& seed, const Index& position, Type type);
+  /// `rate` is an `f32` from 0 to 1.
+  Element keeps(Element rate, Subscripts at) const;
+
+ private:
+  Tensor keys_;
+};
 
 }  // namespace gpucg::lower

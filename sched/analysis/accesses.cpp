@@ -72,6 +72,16 @@ double trafficOf(std::span<const Access> accesses, const Context& context) {
   return bytes;
 }
 
+double leastStride(const Access& access, loop::AxisSet axes) {
+  double least = HUGE_VAL;
+  for (std::size_t place = 0; place < access.strides.size(); ++place) {
+    const bool moves =
+        (axes & access.axes & loop::axisBit(place)) != 0 && access.strides[place] > 0;
+    if (moves) least = std::min(least, access.strides[place]);
+  }
+  return least;
+}
+
 Index leastTraffic(std::span<const loop::Nest> nests, const Context& context) {
   std::map<Flow, Index> touched;
   for (const loop::Nest& nest : nests) {

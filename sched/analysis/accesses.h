@@ -32,6 +32,9 @@ double trafficOf(std::span<const Access> accesses, const Context& context);
 /// The same as a formula, for reports.
 Index leastTraffic(std::span<const loop::Nest> nests, const Context& context);
 
+/// The least stride that an access has along any of the axes.
+double leastStride(const Access& access, loop::AxisSet axes);
+
 /// The axes of the set, from the longest strides to the shortest in the largest access along any.
 std::vector<loop::Axis> inMemoryOrder(const loop::Dependence& dependence, loop::AxisSet set,
                                       std::span<const Access> accesses);

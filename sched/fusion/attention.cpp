@@ -28,7 +28,7 @@ using loop::NodeKind;
 constexpr int kMostSteps = 12;
 /// A tensor that follows from its indices by so few nodes, such as a causal mask or dropout's, is
 /// drawn in too.
-constexpr std::size_t kLargestMask = 24;
+constexpr std::size_t kLargestMask = 32;
 
 BufferId resultOf(const Nest& nest) { return nest.stores.front().buffer; }
 
@@ -193,9 +193,13 @@ class Absorber {
   }
 
   static bool isMask(const Nest& nest) {
+    // Dropout's has a key for each row.
+    const bool isChoice =
+        nest.nodes[nest.stores.front().value].type == Type::Bool && !nest.axes.empty();
     const auto needsTensor = [&](const Node& node) {
       return node.kind == NodeKind::Check ||
-             (node.kind == NodeKind::Load && usesAny(node.indices, nest.axes));
+             (node.kind == NodeKind::Load &&
+              (!isChoice || usesAny(node.indices, {&nest.axes.back(), 1})));
     };
     return nest.reduced.empty() && nest.nodes.size() <= kLargestMask &&
            std::ranges::none_of(nest.nodes, needsTensor);

@@ -176,7 +176,7 @@ bool isSlight(const Nest& product, const Context& context) {
          costOf(product, context).seconds() <= kMostLaunchesOfUnlike * kLaunchSeconds;
 }
 
-/// Brings together products of one tensor, but for those that can as well run side by side.
+/// Brings together products of one tensor, but for many alike, which can run side by side.
 void findSeries(std::vector<Step>& steps, const Context& context) {
   const auto factorsOf = [&](const Step& step) {
     return step.nests.size() == 1 ? seriesFactorsOf(*step.nests.front(), context)
@@ -187,9 +187,12 @@ void findSeries(std::vector<Step>& steps, const Context& context) {
     for (const BufferId factor : factorsOf(step)) productsOf[factor].push_back(step.nests.front());
   }
   std::erase_if(productsOf, [&](const auto& entry) {
-    return std::ranges::all_of(entry.second, [&](const Nest* nest) {
-      return nest->axes == entry.second.front()->axes && isSlight(*nest, context);
-    });
+    const std::vector<const Nest*>& nests = entry.second;
+    const auto isSociable = [&](const Nest* nest) {
+      return nest->axes == nests.front()->axes && isSlight(*nest, context);
+    };
+    return nests.size() == 1 ||
+           (nests.size() > kLongestSeries && std::ranges::all_of(nests, isSociable));
   });
   if (productsOf.empty()) return;
 

@@ -20,8 +20,8 @@ constexpr double kManyRows = 1024;
 /// A count of features that can change is rounded up to one of these.
 constexpr std::array kFeatureClasses = {64, 128, kMostFeatures};
 
-/// Scores that take more are not stored merely because that is faster.
-constexpr double kMostScoreBytes = 1 << 30;
+/// Slices may take twenty times as long as storing the scores, and are for those that take more.
+constexpr double kMostScoreBytes = 8.0 * (1 << 30);
 
 /// Attention up to its shape.
 struct Way {
@@ -234,6 +234,19 @@ std::optional<Plan> planInSlices(const AttentionForm& form, const Guards& guards
   return std::nullopt;
 }
 
+/// Nothing if the scores must be stored, or had better be.
+std::optional<Plan> planWithoutScores(const loop::Nest& nest, const Guards& guards,
+                                      const Chooser& choose) {
+  if (std::optional<Plan> plan = planInOneKernel(nest, guards, choose)) return plan;
+  const AttentionForm form(nest, guards.context());
+  Scratch scratch(guards.context());
+  takenApart(form, scratch);
+  double bytes = 0;
+  for (const Buffer& buffer : scratch.added())
+    bytes += guards.context().hints(product(buffer.sizes)) * byteSize(buffer.type);
+  return bytes > kMostScoreBytes ? planInSlices(form, guards) : std::nullopt;
+}
+
 Plan planApart(const AttentionForm& form, const Guards& guards) {
   Scratch scratch(guards.context());
   Plan plan{.guards = guards.within(scratch.context())};
@@ -248,20 +261,6 @@ Plan planApart(const AttentionForm& form, const Guards& guards) {
   extend(plan.scratch, scratch.added());
   plan.guards = plan.guards.within(guards.context());
   return plan;
-}
-
-/// Nothing if the scores must be stored, or had better be.
-std::optional<Plan> planWithoutScores(const loop::Nest& nest, const Guards& guards,
-                                      const Chooser& choose) {
-  if (std::optional<Plan> plan = planInOneKernel(nest, guards, choose)) return plan;
-  const AttentionForm form(nest, guards.context());
-  std::optional<Plan> sliced = planInSlices(form, guards);
-  if (!sliced) return std::nullopt;
-  const Plan apart = planApart(form, guards);
-  double bytes = 0;
-  for (const Buffer& buffer : apart.scratch)
-    bytes += guards.context().hints(product(buffer.sizes)) * byteSize(buffer.type);
-  return sliced->seconds < apart.seconds || bytes > kMostScoreBytes ? sliced : std::nullopt;
 }
 
 bool hasFixedFeatures(const AttentionForm& form) {

@@ -56,16 +56,6 @@ const Access* largestLoadOf(const loop::Nest& nest, std::span<const Access> acce
   return largest;
 }
 
-double leastStride(const Access& access, loop::AxisSet axes) {
-  double least = HUGE_VAL;
-  for (std::size_t place = 0; place < access.strides.size(); ++place) {
-    const bool moves =
-        (axes & access.axes & loop::axisBit(place)) != 0 && access.strides[place] > 0;
-    if (moves) least = std::min(least, access.strides[place]);
-  }
-  return least;
-}
-
 Along directionInMemory(const loop::Nest& nest, std::span<const Access> accesses, NodeId factor,
                         loop::AxisSet free, loop::AxisSet summed) {
   const Access* largest = largestLoadOf(nest, accesses, factor);

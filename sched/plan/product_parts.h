@@ -12,9 +12,6 @@ namespace gpucg::sched {
 const Access* largestLoadOf(const loop::Nest& nest, std::span<const Access> accesses,
                             loop::NodeId factor);
 
-/// The least stride that an access has along any of the axes.
-double leastStride(const Access& access, loop::AxisSet axes);
-
 /// In a tile whose rows run along `free` and whose columns along `summed`.
 tile::Along directionInMemory(const loop::Nest& nest, std::span<const Access> accesses,
                               loop::NodeId factor, loop::AxisSet free, loop::AxisSet summed);

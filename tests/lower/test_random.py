@@ -49,6 +49,8 @@ def test_discrete_distributions(tmp_path):
         "bernoulli(bool(x), 0.9, @)": [0.1, 0.9],
         "clamp_max(geometric(x, 0.25, @), 3)": [0, 0.25, 0.1875, 0.5625],
         "native_dropout(x, 0.2, true, @)[1]": [0.2, 0.8],
+        "coarse_dropout(x, 0.2, true, @)[1]": [0.2, 0.8],
+        "coarse_dropout(x, 1, true, @)[0]": [1],
         "dropout(x, 0.75, @)": [0.75, 0, 0, 0, 0.25],
         "dropout(x, 1, @)": [1],
         "dropout(x, 0.5, false)": [0, 1],
@@ -61,6 +63,16 @@ def test_discrete_distributions(tmp_path):
         shares = values.flatten().long().bincount() / COUNT
         assert [share > 0 for share in shares] == [share > 0 for share in law], case
         assert (shares - torch.tensor(law)).abs().max() < BOUND, case
+
+
+def test_coarse_dropout_has_no_pattern_along_rows_or_columns(tmp_path):
+    side = 512
+    [mask] = draw(tmp_path, [f"coarse_dropout(ones([{side}, {side}]), 0.5, true, @)[1]"])
+    signs = mask.double() * 2 - 1
+    # The power at each frequency is exponential, with a mean of 1.
+    assert torch.fft.fft2(signs).abs().square().max() / side**2 < math.log(1000 * side**2)
+    for lines in (signs, signs.T):
+        assert (lines @ lines.T).fill_diagonal_(0).abs().max() < 6 * math.sqrt(side)
 
 
 def test_bounds_positions_and_permutations(tmp_path):

@@ -47,6 +47,12 @@ def batch_norm(x, mean, variance, weight=None, bias=None, **options):
     return F.batch_norm(x, mean, variance, weight, bias, **options)
 
 
+def attention(*args, **options):
+    if any(each.shape[-3] == 0 for each in args if each.dim() == 4):
+        raise ValueError("with no heads, eager's kernel for the CPU divides by zero")
+    return F.scaled_dot_product_attention(*args, **options)
+
+
 WORDS = {name: cast_to(dtype) for name, dtype in TYPES.items()} | {
     "torch": torch,
     "true": True,
@@ -54,6 +60,7 @@ WORDS = {name: cast_to(dtype) for name, dtype in TYPES.items()} | {
     "none": None,
     "inf": math.inf,
     "batch_norm": batch_norm,
+    "scaled_dot_product_attention": attention,
     "embedding": F.embedding,
     "unfold": torch.Tensor.unfold,
     "cond": lambda pred, f, g, operands: torch.cond(pred, f, g, apart(operands)),

@@ -203,7 +203,51 @@ def with_entropy(q, k, v):
     return weights @ v + (weights * weights.log()).sum(-1, keepdim=True)
 
 
-@pytest.mark.parametrize("function", [with_learned_bias, squared, along_the_queries, with_entropy])
+def with_gradient(forward, backward):
+    class Step(torch.autograd.Function):
+        @staticmethod
+        def forward(_, weights):
+            return forward(weights)
+
+        @staticmethod
+        def backward(_, gradient):
+            return backward(gradient)
+
+    return lambda q, k, v: Step.apply((q @ k.mT / 4).softmax(-1)) @ v
+
+
+def hooked(q, k, v):
+    weights = (q @ k.mT / 4).softmax(-1)
+    weights.register_hook(lambda gradient: gradient.clamp(-0.1, 0.1))
+    return weights @ v
+
+
+def masked_unseen(q, k, v):
+    weights = (q @ k.mT / 4).softmax(-1).clone()
+    with torch.no_grad():
+        weights.mul_(earlier(q))
+    return weights @ v
+
+
+OTHERS = [with_learned_bias, squared, along_the_queries, with_entropy, hooked, masked_unseen]
+OTHERS += [
+    with_gradient(lambda p: p * 1, lambda g: g * -1),
+    with_gradient(lambda p: p * earlier(p), lambda g: g.clone()),
+    with_gradient(lambda p: p.clone(), lambda g: g.transpose(0, 1)),
+]
+
+
+@pytest.mark.parametrize(
+    "function", [plain, by_einsum, lambda q, k, v: plain(q[0, 0], k[0, 0], v[0, 0])]
+)
+def test_the_caller_may_overwrite_the_result(function):
+    ours = Spy().compile(function)
+    got, largest = train(lambda *qkv: ours(*qkv).add_(1), heads())
+    torch.testing.assert_close(got, train(lambda *qkv: function(*qkv).add_(1), heads())[0])
+    assert largest <= heads()[0].numel()
+
+
+@pytest.mark.parametrize("function", OTHERS)
 def test_what_needs_more_of_the_scores_is_still_right(function):
     got, _ = train(Spy().compile(function), heads())
     torch.testing.assert_close(got, train(function, heads())[0])

@@ -170,7 +170,14 @@ TEST_P(AttentionTest, EachKindOfScheduleIsRight) {
   for (const std::string& schedule : GetParam().schedules) {
     SCOPED_TRACE(schedule);
     const tools::Compilation compilation = harness.compile(program, choosing(schedule));
-    ASSERT_THAT(compilation.program().kernels.front().tile, StartsWith("attention"));
+    // Dropout's keys come first.
+    const auto tiles =
+        mapped(compilation.program().kernels, [](const auto& kernel) { return kernel.tile; });
+    const auto first = std::ranges::find_if(tiles, [](const std::string& tile) {
+      return tile.find(" elements, ") == std::string::npos;
+    });
+    ASSERT_NE(first, tiles.end());
+    ASSERT_THAT(*first, StartsWith("attention"));
     harness.expectRight(compilation, tried);
   }
 }
@@ -281,7 +288,7 @@ TEST(AttentionChoices, StatisticsThatAreResultsComeFromTheKernel) {
 }
 
 TEST(AttentionChoices, WideHeadsGoInSlicesOnceTheirScoresAreLarge) {
-  EXPECT_THAT(launches(operands("f32", 256, 128, 128), "y", kPlain),
+  EXPECT_THAT(launches(operands("f32", 256, 512, 512), "y", kPlain),
               ElementsAre(HasSubstr("in 2 slices"), HasSubstr("in 2 slices")));
 }
 

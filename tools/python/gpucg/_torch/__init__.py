@@ -9,7 +9,7 @@ origins    the model's lines, for the report
 host       the FX graph around the compiled parts
 freezing   what is computed once from parameters
 masks      attention's masks, kept in a form that can be skipped
-scores     written-out attention in training, which saves no scores
+scores     written-out attention in training, which saves no scores; `score_patterns` finds it
 updates    when inputs are overwritten
 overlap    the check of a call whose inputs may share memory
 exporting  an exported program as a compiled file, with its `export_text`

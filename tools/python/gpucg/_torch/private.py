@@ -166,7 +166,7 @@ def is_checkpointed(node: fx.Node) -> bool:
 
 
 def is_tangent(node: fx.Node) -> bool:
-    return bool(partitioners._is_tangent(node))
+    return bool(vars(partitioners)["_is_tangent"](node))
 
 
 def forward_nodes(joint: fx.Graph) -> set[fx.Node]:

@@ -207,9 +207,6 @@ _ROWS: dict[str, str | Rule] = {
     "_embedding_bag _embedding_bag_forward_only": _embedding_bag,
     "native_batch_norm": _batch_norm,
     "_fused_rms_norm _fused_rms_norm_backward": _fused_rms_norm,
-    "exp": lambda call: (
-        f"coarse_exp({call['self']})" if call.writer.is_coarse else whole.spell(call)
-    ),
     "take": "index(flatten({self}), [{index}])",
     "_local_scalar_dense": "item({self})",
     # Their decompositions would guard on sizes.

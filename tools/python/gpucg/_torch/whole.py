@@ -19,6 +19,8 @@ _RENAMED = {
     "_unsafe_index_put": "index_put",
 }
 
+_COARSE = {"exp": "coarse_exp", "native_dropout": "coarse_dropout"}
+
 # These say where and how a result is stored, or what its gradient is, and never change a value.
 _IRRELEVANT = frozenset(
     ["device", "implicit", "layout", "memory_format", "non_blocking", "pin_memory", "sparse_grad"]
@@ -70,6 +72,8 @@ def _is_same(value: Any, default: Any) -> bool:
 def spell(call: Call) -> Spelled:
     name = name_in_language(call.op)
     assert name is not None
+    if call.writer.is_coarse:
+        name = _COARSE.get(name, name)
     parameters, is_elementwise = _signatures()[name]
     texts = _argument_texts(call, parameters, is_elementwise)
     items, is_positional = [], True

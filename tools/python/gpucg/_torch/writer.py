@@ -78,7 +78,7 @@ class Writer:
         self.seed_count = 0
         self.statements = Statements()
         self.rounds = True  # Whether a cast here is one that the user wrote.
-        self.is_coarse = False  # Whether an exponential here needs only 16 bits.
+        self.is_coarse = False  # Whether it is a step of attention that has a cheaper form.
         self.given_seed: torch.Tensor | None = None
         self._seeds = seeds
         self._known: dict[int, _Known] = {}
