@@ -86,7 +86,7 @@ Value matmul(const Call& call) {
 Type resultType(const Call& call, Type factors) {
   if (!takes(call, "out_dtype")) return factors;
   const Type type = call.type("out_dtype", factors);
-  if (type != factors && !(isHalf(factors) && type == Type::F32))
+  if (type != factors && (!isHalf(factors) || type != Type::F32))
     call.reject("out_dtype", "the factors' type, or f32 for 16-bit floats");
   return type;
 }

@@ -25,6 +25,8 @@ constexpr double kSoftmaxInstructions = 4.5;
 constexpr double kPowerCost = 8;
 /// What a tile's shuffles, barriers and pipeline bubbles take, if nothing hides them.
 constexpr double kTileCycles = 250;
+/// A barrier waits for the slowest warp, so of two equal shapes the smaller block is the faster.
+constexpr double kBarrierCycles = 4;
 /// What the tensor cores lose between the products of two groups.
 constexpr double kDrainCycles = 64;
 /// What is lost in starting and finishing a band.
@@ -265,7 +267,7 @@ class Estimator {
     const double exposed = std::min(1.0, kBusyWarps / 2 / warps);
     return overlapped(
         {(std::max(products, arithmetic) + exposed * std::min(products, arithmetic)) / schedulers +
-             kTileCycles,
+             kTileCycles + shape.warps * kBarrierCycles,
          reading, fetching});
   }
 

@@ -31,7 +31,7 @@ struct DeviceRequest {
 };
 
 /// `auto`, `cuda`, `cuda:N`, `hip`, `hip:N` or `sim`.
-DeviceRequest parseDevice(std::string_view text);
+DeviceRequest parseDevice(std::string_view typed);
 
 struct Placement {
   const Target* target = nullptr;
