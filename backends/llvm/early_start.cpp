@@ -41,8 +41,10 @@ bool gainsFromEarlyStart(const thread::Kernel& kernel) {
     return false;
   int rounds = 0;
   bool followsStore = false;
+  bool streams = false;
   forEachInstruction(kernel.body, [&](const Instruction& instruction) {
     const Op op = instruction.op;
+    streams = streams || op == Op::LoadTensor;
     if (op == Op::StoreTensor || op == Op::Atomic ||
         (op == Op::Store && touchesGlobalMemory(kernel, instruction)))
       followsStore = true;
@@ -51,7 +53,7 @@ bool gainsFromEarlyStart(const thread::Kernel& kernel) {
       rounds += std::exchange(followsStore, false) ? 1 : 0;
     }
   });
-  return rounds <= 1;
+  return rounds <= 1 || streams;
 }
 
 std::size_t prologueLength(const thread::Kernel& kernel) {
