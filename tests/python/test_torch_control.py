@@ -72,6 +72,14 @@ def test_nonzero_and_masks():
     assert len(outcome.spy.texts) == 1
 
 
+def test_no_size_that_depends_on_data_is_named_like_a_type():
+    def function(x):
+        picked = [x[x > step / 8] for step in range(10)]
+        return picked, picked[8].shape[0]
+
+    assert "u08" in check(function, (noise(20),)).text
+
+
 def test_item_as_a_size_and_as_a_result():
     def function(x, n):
         count = n.item()

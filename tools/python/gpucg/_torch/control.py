@@ -10,7 +10,7 @@ import sympy
 import torch
 
 from gpucg._torch import private, sizes
-from gpucg._torch.spelling import list_text, refuse
+from gpucg._torch.spelling import expression_text, list_text, refuse
 from gpucg._torch.writer import Line, Statements, Writer
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def graph_lines(
 
 
 def symbol_parameter(symbol: sympy.Symbol) -> str:
-    return f"{symbol.name}: {'int' if symbol.is_integer else 'float'}"
+    return f"{expression_text(symbol)}: {'int' if symbol.is_integer else 'float'}"
 
 
 def write(printer: Printer, name: str, args: Sequence[Any], results: Sequence[Any]) -> None:

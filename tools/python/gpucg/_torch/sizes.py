@@ -84,7 +84,9 @@ def knowledge_lines(shape_env: Any, symbols: set[sympy.Symbol]) -> list[str]:
         if all(map(_is_index, fact.args))
     ]
     hints = ((symbol, private.hint_of(shape_env, symbol)) for symbol in by_name(symbols))
-    known = [f"{s} = {hint}" for s, hint in hints if s.is_integer and hint and hint > 0]
+    known = [
+        f"{expression_text(s)} = {hint}" for s, hint in hints if s.is_integer and hint and hint > 0
+    ]
     return list(dict.fromkeys(facts)) + ([f"hint {', '.join(known)}"] if known else [])
 
 

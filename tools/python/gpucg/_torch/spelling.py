@@ -119,7 +119,8 @@ def constant_of(atom: sympy.Basic) -> float:
 def expression_text(expression: sympy.Basic) -> str:
     kind, operands = type(expression).__name__, expression.args
     if expression.is_Symbol:
-        return str(expression.name)
+        # PyTorch's ninth size that depends on data has the name of a type.
+        return "u08" if expression.name == "u8" else str(expression.name)
     if expression.is_Atom:
         return literal_text(constant_of(expression))
     if kind in _INFIX:

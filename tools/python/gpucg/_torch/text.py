@@ -61,7 +61,8 @@ def text_of(name: str, part: Part, placement: Placement) -> Text:
     results = [_result(node, used | fetched, placement) for node in part.results]
     results += [f"{symbol.name}_tensor" for symbol in part.fetched]
     epilogue = [
-        f"{symbol.name}_tensor = full([], {symbol.name}, dtype={_widest(symbol.is_integer)})"
+        f"{symbol.name}_tensor = "
+        f"full([], {expression_text(symbol)}, dtype={_widest(symbol.is_integer)})"
         for symbol in part.fetched
     ]
     facts = sizes.knowledge_lines(placement.printer.writer.context.fake_mode.shape_env, used)

@@ -237,7 +237,7 @@ class Writer:
             self.emit(f'assert_scalar({expression} == {self.text(number)}, "torch._check failed")')
 
     def _fetch(self, symbol: sympy.Symbol, expression: str) -> None:
-        self.emit(f"{symbol.name} = {expression}")
+        self.emit(f"{expression_text(symbol)} = {expression}")
         self.bound.add(symbol)
         self.statements.fetched.add(symbol)
 
