@@ -140,8 +140,7 @@ class Program:
             if not dtype.is_floating_point:
                 values = values > 0 if dtype == torch.bool else (values * 20).long()
             values = values.to(device, dtype)
-            tensor = values.as_strided(shape, strides, offset)
-            tensor = shaken(tensor) if shakes else tensor
+            tensor = (shaken(values) if shakes else values).as_strided(shape, strides, offset)
             tensors.append(tensor.requires_grad_(trains and dtype.is_floating_point))
         return tensors
 

@@ -39,8 +39,6 @@ TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-5, torch.float16: 2e-3, tor
 VERDICTS = ("untraceable", "right", "unsupported", "wrong", "crashed")  # From best to worst.
 # Which of equal elements these pick is unspecified.
 PICKERS = ("kthvalue", "median", "mode", "nanmedian", "topk")
-# As they come, these samples give scores in the thousands, whose last bit then decides a result.
-SCALES = {"nn.functional.multi_head_attention_forward": 1 / 8}
 SECONDS_PER_OPERATOR = 900
 
 
@@ -49,12 +47,6 @@ def operators():
     from torch.testing._internal.common_methods_invocations import op_db
 
     return {op.full_name: op for op in op_db}
-
-
-def scaled(value, by):
-    if not isinstance(value, torch.Tensor) or not value.is_floating_point():
-        return value
-    return (value.detach() * by).requires_grad_(value.requires_grad)
 
 
 def samples_of(op, dtype, options):
@@ -67,8 +59,6 @@ def samples_of(op, dtype, options):
     for sample in samples:
         if op.name in ("sort", "argsort") and not sample.args:
             sample.kwargs["stable"] = True
-        if op.name in SCALES:
-            sample = sample.transform(functools.partial(scaled, by=SCALES[op.name]))
         # These read the storage, which a non-contiguous copy changes.
         keeps_layout = "as_strided" in op.name
         try:
