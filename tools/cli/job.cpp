@@ -46,6 +46,20 @@ void requireRoom(const Job& job, const runtime::Plan& plan) {
   requireRoom(bytes, "the host", std::int64_t{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE));
 }
 
+/// Sums that are no matrix products may also have far more terms than bytes.
+double termsOfOtherSums(const loop::Module& fused, const SizeValues& values) {
+  const sched::Hints sizes(values, fused.buffers);
+  double total = 0;
+  for (const loop::Nest& nest : fused.nests) {
+    if (nest.reduced.empty() || sched::multipliesMatrices(nest)) continue;
+    double terms = 1;
+    for (const loop::Axis& axis : loop::allAxesOf(nest))
+      terms *= sizes.covers(axis.extent) ? sizes(axis.extent) : 1;
+    total += terms;
+  }
+  return total;
+}
+
 /// Beyond this, the simulator would take hours.
 void requireSimulable(const Job& job, const runtime::Plan& plan) {
   constexpr double kMostOperations = 1e12;
@@ -53,15 +67,7 @@ void requireSimulable(const Job& job, const runtime::Plan& plan) {
   for (const runtime::LaunchInfo& launch : plan.launches) {
     operations += static_cast<double>(launch.flops) + static_cast<double>(launch.bytes);
   }
-  // Other sums may also have far more terms than bytes.
-  const loop::Module& fused = job.compilation().scheduled.fused;
-  const sched::Hints sizes(job.sizes, fused.buffers);
-  for (const loop::Nest& nest : fused.nests) {
-    double terms = 1;
-    for (const loop::Axis& axis : loop::allAxesOf(nest))
-      terms *= sizes.covers(axis.extent) ? sizes(axis.extent) : 1;
-    if (!sched::multipliesMatrices(nest) && !nest.reduced.empty()) operations += terms;
-  }
+  if (job.build) operations += termsOfOtherSums(job.compilation().scheduled.fused, job.sizes);
   if (operations <= kMostOperations) return;
   badInput({},
            "the call has {:.2g} operations and bytes, but the simulator's limit is {:.0g}; give "
@@ -182,7 +188,7 @@ Job prepareJob(const Options& options, std::string_view text, const tools::Devic
   const bool runsFile = options.file != nullptr && options.command == Command::Run;
   const runtime::Plan plan = runsFile ? loadFile(job, options) : compileGraph(job, options);
   requireRoom(job, plan);
-  if (!job.placement.gpu && job.build) requireSimulable(job, plan);
+  if (!job.placement.gpu) requireSimulable(job, plan);
   const tools::Source& known = sourceForInputs(*source, given);
   job.inputs = completeInputs(known, std::move(given), job.sizes, options.seed);
   return job;
