@@ -20,8 +20,9 @@ void addLoaded(std::span<const Index> indices, std::vector<NodeId>& nodes) {
 }  // namespace
 
 std::string_view nameOf(Reducer reducer) {
-  constexpr std::array kNames = {"sum",    "prod",   "any",       "all",        "max",       "min",
-                                 "argmax", "argmin", "logsumexp", "sum_of_exp", "deviations"};
+  constexpr std::array kNames = {"sum",       "prod",       "any",        "all",
+                                 "max",       "min",        "argmax",     "argmin",
+                                 "logsumexp", "sum_of_exp", "deviations", "mean"};
   return kNames.at(static_cast<std::size_t>(reducer));
 }
 

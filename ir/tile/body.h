@@ -49,7 +49,8 @@ struct Body {
   /// For each node, how many of the passes use it.
   std::vector<int> countUses(std::span<const Pass> passes) const;
   /// The parts of what a reduction has made of some elements. Most have one for each operand.
-  /// `SumOfExp` has the maximum and the sum; `Deviations` the count, the mean and the sum.
+  /// `SumOfExp` has the maximum and the sum; `Deviations` and `Mean` the count, the mean and
+  /// the sum.
   std::vector<Type> stateOf(loop::NodeId reduction) const;
   /// Over the dimensions, then the lane.
   loop::Dependence dependence() const;

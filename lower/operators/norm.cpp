@@ -37,15 +37,22 @@ Norm::Norm(const Call& call, Tensor x, Dims rowDims, Dims parameterDims)
       parameterDims_(parameterDims),
       rows_(call, x_.sizes, dimsOutside(rowDims.first, rowDims.last, x_.rank())) {}
 
-Tensor Norm::mean() const { return rows_.mean(wideElementsOf(x_)); }
-
-Tensor Norm::squares(const std::optional<Tensor>& mean) const {
-  if (mean) return rows_.sumOfCentredSquares(x_, *mean);
-  const auto square = [&](Body& body, const Subscripts& at) {
-    const Element value = widened(body.load(x_, at));
-    return value * value;
+Norm::Moments Norm::moments() const {
+  const Tensor rounded = rows_.mean(wideElementsOf(x_));
+  Moments moments{.mean = rounded, .squares = rows_.sumOfCentredSquares(x_, rounded)};
+  // Sums of 16-bit floats have bits to spare. Others round, and in a row that hardly varies the
+  // scale would magnify that. The deviations add up to the error.
+  if (isHalf(x_.type)) return moments;
+  const Tensor drift = rows_.mean([&](Body& body, const Subscripts& at) {
+    const Element value = body.load(x_, at);
+    return value - rows_.load(body, rounded, at);
+  });
+  const auto corrected = [&](Body& body, const Subscripts& row) {
+    const Element mean = body.load(rounded, row);
+    return mean + body.load(drift, row);
   };
-  return rows_.reduce(Reducer::Sum, square, "squares");
+  moments.mean = call_.define(rows_.kept(), corrected, "mean");
+  return moments;
 }
 
 Tensor Norm::scaleOf(const Tensor& squares, const Index& count) const {
@@ -62,8 +69,16 @@ Tensor Norm::scaleOf(const Tensor& squares, const Index& count) const {
 }
 
 Norm::Statistics Norm::measure(bool isCentred) const {
-  const std::optional<Tensor> centre = isCentred ? std::optional(mean()) : std::nullopt;
-  return {.mean = centre, .scale = scaleOf(squares(centre), product(rows_.reduced()))};
+  const Index count = product(rows_.reduced());
+  if (isCentred) {
+    const auto [mean, squares] = moments();
+    return {.mean = mean, .scale = scaleOf(squares, count)};
+  }
+  const auto square = [&](Body& body, const Subscripts& at) {
+    const Element value = widened(body.load(x_, at));
+    return value * value;
+  };
+  return {.scale = scaleOf(rows_.reduce(Reducer::Sum, square, "squares"), count)};
 }
 
 Element Norm::statisticAt(Body& body, const Tensor& statistic, const Subscripts& at) const {

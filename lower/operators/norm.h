@@ -24,6 +24,11 @@ class Norm {
     Tensor scale;
   };
 
+  struct Moments {
+    Tensor mean;
+    Tensor squares;  ///< The sum of those of the deviations.
+  };
+
   struct Gradients {
     Tensor input;
     Tensor weight;
@@ -36,9 +41,7 @@ class Norm {
 
   const Rows& rows() const { return rows_; }
 
-  Tensor mean() const;
-  /// Sums of squares, about the mean if there is one.
-  Tensor squares(const std::optional<Tensor>& mean) const;
+  Moments moments() const;
   /// `1 / sqrt(squares / count + eps)`.
   Tensor scaleOf(const Tensor& squares, const Index& count) const;
   Statistics measure(bool isCentred) const;

@@ -141,11 +141,10 @@ Value groupNorm(const Call& call) {
 Value groupNormWithStatistics(const Call& call) {
   const Groups groups(call, "group");
   const Norm norm = groups.norm();
-  const Tensor mean = norm.mean();
-  const Tensor scale = norm.scaleOf(norm.squares(mean), product(norm.rows().reduced()));
-  return Value::List{groups.mergedInput(norm.normalize({.mean = mean, .scale = scale})),
-                     converted(call, mean, call.tensor().type),
-                     converted(call, scale, call.tensor().type)};
+  const Norm::Statistics statistics = norm.measure(true);
+  return Value::List{groups.mergedInput(norm.normalize(statistics)),
+                     converted(call, statistics.mean.value(), call.tensor().type),
+                     converted(call, statistics.scale, call.tensor().type)};
 }
 
 Value groupNormBackward(const Call& call) {
@@ -194,8 +193,7 @@ Value::List batchNormResults(const Call& call) {
             call["running_mean"], call["running_var"]};
   }
   const Index count = product(norm.rows().reduced());
-  const Tensor mean = norm.mean();
-  const Tensor squares = norm.squares(mean);
+  const auto [mean, squares] = norm.moments();
   const Tensor scale = norm.scaleOf(squares, count);
   return {norm.normalize({.mean = mean, .scale = scale}), mean, scale,
           advanced(call, "running_mean", mean, 1),

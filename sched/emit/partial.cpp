@@ -132,6 +132,15 @@ Values meanAndDeviations(std::span<const Terms> terms) {
           })};
 }
 
+/// The deviations from a rounded mean add up to its error.
+Values correctedMean(std::span<const Terms> terms) {
+  Values state = meanAndDeviations(terms);
+  const Value drift =
+      fold(Reducer::Sum, terms, [&](const Values& element) { return element[0] - state[kMean]; });
+  state[kMean] = state[kMean] + drift / apply(Scalar::Max, {state[kCount], 1});
+  return state;
+}
+
 Number identityOf(Reducer reducer, Type type, std::size_t part) {
   switch (reducer) {
     case Reducer::Sum:
@@ -139,6 +148,7 @@ Number identityOf(Reducer reducer, Type type, std::size_t part) {
     case Reducer::SumOfExp:
       return part == 0 ? extreme(type, false) : Number::ofInteger(type, 0);
     case Reducer::Deviations:
+    case Reducer::Mean:
       return Number::ofInteger(type, 0);
     case Reducer::Prod:
       return Number::ofInteger(type, 1);
@@ -166,6 +176,11 @@ Partial Partial::identity(thread::Builder& builder, Reducer reducer, std::span<c
   return partial;
 }
 
+Value Partial::result() const {
+  if (reducer == Reducer::Mean) return state[kMean];
+  return reducer == Reducer::Sum ? state.front() : state.back();
+}
+
 Partial Partial::emptied() const {
   return identity(state[0].builder(), reducer, mapped(state, &Value::type));
 }
@@ -184,6 +199,7 @@ Partial select(Value condition, const Partial& a, const Partial& b) {
 Partial reduce(Reducer reducer, std::span<const Terms> terms) {
   if (reducer == Reducer::SumOfExp) return {reducer, maximumAndSum(terms)};
   if (reducer == Reducer::Deviations) return {reducer, meanAndDeviations(terms)};
+  if (reducer == Reducer::Mean) return {reducer, correctedMean(terms)};
   if (picksPosition(reducer)) return {reducer, extremeAndPosition(reducer, terms)};
   return combineAll(reducer, terms, [](const Values& element) { return element; });
 }
@@ -192,7 +208,8 @@ Partial combine(const Partial& a, const Partial& b) {
   const Reducer reducer = a.reducer;
   if (picksPosition(reducer)) return select(wins(a, b), a, b);
   if (reducer == Reducer::SumOfExp) return {reducer, rescaledSum(a.state, b.state)};
-  if (reducer == Reducer::Deviations) return {reducer, pooledDeviations(a, b)};
+  if (reducer == Reducer::Deviations || reducer == Reducer::Mean)
+    return {reducer, pooledDeviations(a, b)};
   if (a.state.size() > 1) return {reducer, keyedSum(a.state, b.state)};
   const Value x = a.state[0];
   const Value y = b.state[0];

@@ -18,7 +18,7 @@ struct Partial {
                           std::span<const Type> parts);
   Partial emptied() const;
 
-  Value result() const { return reducer == loop::Reducer::Sum ? state.front() : state.back(); }
+  Value result() const;
   /// This where the mask holds, else the identity.
   Partial onlyWhere(Mask mask) const;
 };

@@ -120,6 +120,21 @@ void sumBesideMean(Nest& nest, NodeId sum) {
     nest.nodes[sum] = reducing(Reducer::Deviations, nest.nodes[sum].type, {x});
 }
 
+/// The mean of the deviations from a rounded mean is what that lacks.
+void driftBesideMean(Nest& nest, NodeId quotient) {
+  const Matcher match(nest);
+  const NodeId sum = match.operand(quotient, 0);
+  if (!match.reduces(sum, Reducer::Sum) || !match.applies(match.operand(sum, 0), Scalar::Sub))
+    return;
+  const NodeId centred = match.operand(sum, 0);
+  const NodeId x = match.operand(centred, 0);
+  const NodeId mean = match.operand(centred, 1);
+  if (!match.isMeanOf(quotient, centred) || !match.isMeanOf(mean, x)) return;
+  const Type type = nest.nodes[quotient].type;
+  replace(nest, quotient,
+          {reducing(Reducer::Mean, type, {x}), applying(Scalar::Sub, type, {quotient, mean})});
+}
+
 }  // namespace
 
 std::optional<Nest> inFewerPasses(Nest nest) {
@@ -130,6 +145,8 @@ std::optional<Nest> inFewerPasses(Nest nest) {
       if (Matcher(nest).reduces(id, Reducer::Sum) && isFloat(nest.nodes[id].type))
         rewrite(nest, id);
     }
+    if (Matcher(nest).applies(id, Scalar::Div) && isFloat(nest.nodes[id].type))
+      driftBesideMean(nest, id);
   }
   loop::removeDeadNodes(nest);
   if (loop::reductionPasses(nest.nodes).size() == before) return std::nullopt;

@@ -60,6 +60,7 @@ std::pair<double, double> instructionsOf(const loop::Node& reduction) {
     case loop::Reducer::SumOfExp:
       return {5, 10};
     case loop::Reducer::Deviations:
+    case loop::Reducer::Mean:
       return {4, 30};
     default:
       return reduction.operands.size() == 1 ? std::pair(1, 1) : std::pair(6, 8);

@@ -18,3 +18,14 @@ def test_a_large_mean_costs_no_more_than_its_rounding(arch, dim):
         x = x if dim else x.t().contiguous()
         # The mean of the squares less the squared mean would err by a tenth.
         assert_close(function(x)[0].double(), x.double().var(dim), rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["layer_norm(x)", "group_norm(x, 3)", "batch_norm(x, none, none, none, none, training=true)"],
+)
+def test_a_norm_of_equal_elements_is_zero(call):
+    for length in (7, 1001, 100003):
+        text = f"graph g(x: f32[2, 3, {length}]) -> (y) {{ y = {call} }}"
+        x = torch.tensor([[0.1], [1000.1], [-7.3]]).expand(2, 3, length).contiguous()
+        assert gpucg.compile(text)(x)[0].count_nonzero() == 0, length
