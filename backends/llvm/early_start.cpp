@@ -10,6 +10,9 @@ using thread::Instruction;
 using thread::Op;
 using thread::Space;
 
+/// On an H100, epilogues with 4 rounds gain from the start, and those with 15 lose.
+constexpr int kMostRoundsIfStreaming = 8;
+
 /// In doubt, it says yes.
 bool touchesGlobalMemory(const thread::Kernel& kernel, const Instruction& instruction) {
   const auto touches = [&](const Instruction& inner) { return touchesGlobalMemory(kernel, inner); };
@@ -32,6 +35,31 @@ bool touchesGlobalMemory(const thread::Kernel& kernel, const Instruction& instru
   }
 }
 
+/// How often a thread's loads of constant memory come behind its stores.
+struct Rounds {
+  int count = 0;
+  bool followsStore = false;
+
+  void add(const thread::Kernel& kernel, const thread::Block& block) {
+    for (const Instruction& instruction : block) {
+      Rounds otherwise = *this;
+      add(kernel, instruction.body);
+      if (!instruction.otherwise.empty()) {
+        otherwise.add(kernel, instruction.otherwise);
+        *this = {std::max(count, otherwise.count), followsStore || otherwise.followsStore};
+      }
+
+      const Op op = instruction.op;
+      if (op == Op::Atomic || (op == Op::Store && touchesGlobalMemory(kernel, instruction)))
+        followsStore = true;
+      if (op == Op::Load && touchesGlobalMemory(kernel, instruction) &&
+          !kernel.memories[instruction.memory].written) {
+        count += std::exchange(followsStore, false) ? 1 : 0;
+      }
+    }
+  }
+};
+
 }  // namespace
 
 bool gainsFromEarlyStart(const thread::Kernel& kernel) {
@@ -39,21 +67,13 @@ bool gainsFromEarlyStart(const thread::Kernel& kernel) {
   if (std::ranges::any_of(kernel.memories,
                           [](const thread::Memory& memory) { return memory.zeroed.has_value(); }))
     return false;
-  int rounds = 0;
-  bool followsStore = false;
   bool streams = false;
   forEachInstruction(kernel.body, [&](const Instruction& instruction) {
-    const Op op = instruction.op;
-    streams = streams || op == Op::LoadTensor;
-    if (op == Op::StoreTensor || op == Op::Atomic ||
-        (op == Op::Store && touchesGlobalMemory(kernel, instruction)))
-      followsStore = true;
-    if (op == Op::Load && touchesGlobalMemory(kernel, instruction) &&
-        !kernel.memories[instruction.memory].written) {
-      rounds += std::exchange(followsStore, false) ? 1 : 0;
-    }
+    streams = streams || instruction.op == Op::LoadTensor;
   });
-  return rounds <= 1 || streams;
+  Rounds rounds;
+  rounds.add(kernel, kernel.body);
+  return rounds.count <= (streams ? kMostRoundsIfStreaming : 1);
 }
 
 std::size_t prologueLength(const thread::Kernel& kernel) {

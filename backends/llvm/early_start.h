@@ -10,7 +10,7 @@
 namespace gpucg::backends {
 
 /// The start saves about one trip to memory, and each round of loads behind stores costs one.
-/// A kernel that the copy engine feeds has a long start, and asks for its loads ahead by itself.
+/// A kernel that the copy engine feeds has a longer start, and so more to gain.
 bool gainsFromEarlyStart(const thread::Kernel& kernel);
 
 /// How many of the body's first instructions leave global memory alone.

@@ -41,6 +41,18 @@ TEST(EarlyStart, ManyLoadsBehindStoresOutweighIt) {
                              HasSubstr("ld.global.nc")));
 }
 
+TEST(EarlyStart, OnlyTheBranchThatAThreadTakesCounts) {
+  Hopper rig(32);
+  const MemoryId x = rig.input("x", Type::I32, std::vector<int>(256));
+  const MemoryId y = rig.output("y", Type::I32, 256);
+  const auto copyTwice = [&] {
+    for (const int start : {0, 32}) rig.store(y, rig.i + start, rig.load(x, rig.i + start));
+  };
+  rig.b.when(rig.i < 9, copyTwice, copyTwice);
+  rig.prove();
+  EXPECT_THAT(emitPtx(rig.kernel, targetNamed("sm_90a")), HasSubstr("griddepcontrol.wait"));
+}
+
 TEST(EarlyStart, OlderArchsLackIt) {
   EXPECT_THAT(ptxOfCopy(1, "sm_80"), Not(HasSubstr("griddepcontrol")));
 }
