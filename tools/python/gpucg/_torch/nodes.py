@@ -31,11 +31,15 @@ def is_alias(node: fx.Node) -> bool:
     return private.is_view((operand(node) if is_item(node) else node).target)
 
 
+def name_of(node: fx.Node) -> str:
+    return private.name_of(node.target) if private.is_operator(node.target) else ""
+
+
 def number_of(value: Any) -> Any:
     """A number, or the one that fills a tensor. Otherwise None."""
     if not isinstance(value, fx.Node):
         return value
-    name = private.name_of(value.target) if private.is_operator(value.target) else ""
+    name = name_of(value)
     if name in ("zeros", "zeros_like"):
         return 0
     place = {"scalar_tensor": 0, "full": 1, "full_like": 1}.get(name)

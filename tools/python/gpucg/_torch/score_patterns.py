@@ -14,7 +14,7 @@ from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from gpucg._torch import private, sizes, whole
-from gpucg._torch.nodes import is_item, number_of, operand
+from gpucg._torch.nodes import is_item, name_of, number_of, operand
 
 aten = torch.ops.aten
 
@@ -202,10 +202,6 @@ def value_of(node: Any) -> Any:
 
 def sizes_of(node: Any) -> list[sympy.Expr]:
     return sizes.sizes_of(value_of(node))
-
-
-def name_of(node: fx.Node) -> str:
-    return private.name_of(node.target) if private.is_operator(node.target) else ""
 
 
 def is_half(node: fx.Node) -> bool:

@@ -14,7 +14,7 @@ from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from gpucg._torch import private
-from gpucg._torch.nodes import add_before, is_item, operand
+from gpucg._torch.nodes import add_before, is_item, name_of, operand
 from gpucg._torch.score_patterns import (
     HALVES,
     RESHAPES,
@@ -22,7 +22,6 @@ from gpucg._torch.score_patterns import (
     Attention,
     find,
     is_half,
-    name_of,
     sizes_of,
     value_of,
 )
