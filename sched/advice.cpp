@@ -37,11 +37,12 @@ const loop::Nest* Advice::originOf(const loop::Nest& placed) const {
   return found == origins_.end() ? nullptr : found->second;
 }
 
-Choosers Advice::on(const std::string& name, std::span<const loop::Nest* const> nests) const {
+Choosers Advice::on(const std::string& name, std::span<const loop::Nest* const> nests,
+                    std::vector<BufferId> spared) const {
   Chooser byRank;
   if (options_->rank > 0) byRank = [this](std::span<const Offer>) { return options_->rank; };
 
-  Subject subject{.name = name, .fused = fused_};
+  Subject subject{.name = name, .fused = fused_, .spared = std::move(spared)};
   for (const loop::Nest* nest : nests) {
     const loop::Nest* origin = originOf(*nest);
     if (origin == nullptr || !options_->advise) return {.hinted = byRank, .others = byRank};

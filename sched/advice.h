@@ -19,7 +19,8 @@ class Advice {
   const loop::Nest* originOf(const loop::Nest& placed) const;
 
   /// For the kernel that runs these nests of `placed`, which are in its order.
-  Choosers on(const std::string& name, std::span<const loop::Nest* const> nests) const;
+  Choosers on(const std::string& name, std::span<const loop::Nest* const> nests,
+              std::vector<BufferId> spared = {}) const;
 
  private:
   const Options* options_;

@@ -105,30 +105,44 @@ Variants generateCrossing(const Group& group, std::size_t number, const Context&
   return original.boundTo(family.members, name, context).first;
 }
 
-Variants generateChain(const Group& group, std::size_t number, const Context& context,
-                       const Advice& advice) {
-  const std::string name = kernelName(*group.nests.back(), number, context) + "_chain";
-  Family family = exactFamilyOf(*group.nests.front(), context);
-  loop::Nest second = *group.nests.back();
-  adopt(second, family, context);
-  const Original original{
-      &family, name,
-      generateVariants(family.pattern.nest, second, name, contextOf(family, context),
-                       advice.on(name, group.nests))};
+/// Makes the nests use buffers of their own, and binds what `generate` makes of them.
+Variants generateTogether(
+    std::vector<loop::Nest> nests, const std::string& name, const Context& context,
+    const std::function<Variants(std::span<loop::Nest>, const Context&)>& generate) {
+  Family family = exactFamilyOf(nests.front(), context);
+  nests.front() = family.pattern.nest;
+  for (loop::Nest& nest : std::span(nests).subspan(1)) adopt(nest, family, context);
+  const Original original{&family, name, generate(nests, contextOf(family, context))};
   return original.boundTo(family.members, name, context).first;
 }
 
-Variants generateSeries(const Group& group, std::size_t number, const Context& context,
-                        const Advice& advice) {
-  const std::string name = kernelName(*group.nests.front(), number, context) + "_series";
-  Family family = exactFamilyOf(*group.nests.front(), context);
-  std::vector<loop::Nest> nests = {family.pattern.nest};
-  for (const loop::Nest* nest : std::span(group.nests).subspan(1))
-    adopt(nests.emplace_back(*nest), family, context);
-  const Original original{
-      &family, name,
-      generateVariants(nests, name, contextOf(family, context), advice.on(name, group.nests))};
-  return original.boundTo(family.members, name, context).first;
+/// For a chain or a series.
+Variants generateProducts(const Group& group, std::size_t number, const Context& context,
+                          const Advice& advice) {
+  const std::string name = group.isChain
+                               ? kernelName(*group.nests.back(), number, context) + "_chain"
+                               : kernelName(*group.nests.front(), number, context) + "_series";
+  const Choosers choosers = advice.on(name, group.nests);
+  return generateTogether(mapped(group.nests, [](const loop::Nest* nest) { return *nest; }), name,
+                          context, [&](std::span<loop::Nest> nests, const Context& own) {
+                            return group.isChain ? generateVariants(nests.front(), nests.back(),
+                                                                    name, own, choosers)
+                                                 : generateVariants(nests, name, own, choosers);
+                          });
+}
+
+Variants generateThin(const Group& group, std::size_t number, const Context& context,
+                      const Advice& advice) {
+  const auto& [source, products, spared] = *group.thin;
+  const std::string name = kernelName(products.front(), number, context) + "_thin";
+  std::vector<loop::Nest> all = products;
+  if (source) all.push_back(*source);
+  return generateTogether(
+      std::move(all), name, context, [&](std::span<loop::Nest> nests, const Context& own) {
+        ThinWork work{.products = {nests.begin(), nests.begin() + std::ssize(products)}};
+        if (source) work.source = nests.back();
+        return generateVariants(work, name, own, advice.on(name, group.nests, spared));
+      });
 }
 
 /// A nest with launches of its own. Of those that differ only in their buffers, as in the layers of
@@ -226,10 +240,15 @@ std::vector<GeneratedGroup> generateVariants(std::span<const Group> groups, cons
   tbb::parallel_for(std::size_t{0}, groups.size(), [&](std::size_t i) {
     const Group& group = groups[i];
     generated[i].nests = group.nests;
+    generated[i].anchor = group.anchor;
     if (group.crossing)
       generated[i].together = generateCrossing(group, numbers[i], context, advice);
-    if (group.isChain) generated[i].together = generateChain(group, numbers[i], context, advice);
-    if (group.isSeries) generated[i].together = generateSeries(group, numbers[i], context, advice);
+    if (group.isChain || group.isSeries)
+      generated[i].together = generateProducts(group, numbers[i], context, advice);
+    if (group.thin) {
+      generated[i].together = generateThin(group, numbers[i], context, advice);
+      generated[i].spared = group.thin->spared;
+    }
     // A pattern's offers are not those of its members, so no advice about them applies.
     if (!group.families.empty())
       generateSideBySide(group, numbers[i], context, advice.on({}, group.nests).others,

@@ -13,6 +13,8 @@ namespace gpucg::sched {
 /// each of `apart`, in order.
 struct GeneratedGroup {
   std::vector<const loop::Nest*> nests;
+  std::size_t anchor = 0;        ///< The nest at whose place all run.
+  std::vector<BufferId> spared;  ///< What only the nests `apart` store and read.
   Variants together;
   std::vector<Variants> apart;
 };

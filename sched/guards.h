@@ -18,6 +18,9 @@ struct Latitude {
   bool boundedRows = false;
 };
 
+inline constexpr Latitude kHintedLatitude = {
+    .alignment = Latitude::Alignment::AsHinted, .narrowIndices = true, .boundedRows = true};
+
 /// The conditions under which one variant of a kernel is right. A question whose answer is "yes"
 /// may have added one.
 class Guards {

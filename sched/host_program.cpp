@@ -5,6 +5,7 @@
 
 #include "ir/loop/steps.h"
 #include "ir/ranges.h"
+#include "sched/analysis/accesses.h"
 #include "sched/analysis/uses.h"
 #include "sched/host_symbols.h"
 
@@ -27,7 +28,7 @@ class Assembler {
                  .outputs = module.outputs,
                  .updated = mapped(module.mutations, &loop::Mutation::input),
                  .failures = module.failures} {
-    for (GeneratedGroup& group : groups_) startingAt_[group.nests.front()] = &group;
+    for (GeneratedGroup& group : groups_) anchoredAt_[group.nests[group.anchor]] = &group;
   }
 
   program::Program run() && {
@@ -50,7 +51,7 @@ class Assembler {
   Steps assemble(const loop::Block& block, const std::vector<BufferId>& kept, Scope scope) {
     symbols_.openBlock();
     add(static_cast<const loop::Preamble&>(block), scope);
-    const Uses uses(block);
+    const Uses uses = usesAtAnchors(block);
     int step = 0;
     loop::forEachStep(block, [&](const auto& work) {
       add(work, scope);
@@ -66,26 +67,43 @@ class Assembler {
     return std::move(scope.steps);
   }
 
+  /// A nest that runs later than it stands needs its buffers for longer.
+  Uses usesAtAnchors(const loop::Block& block) const {
+    Uses uses(block);
+    for (const auto& [anchor, step] : uses.steps) {
+      const auto found = anchoredAt_.find(anchor);
+      if (found == anchoredAt_.end()) continue;
+      for (const loop::Nest* nest : std::span(found->second->nests).first(found->second->anchor)) {
+        for (const BufferId id : buffersReadBy(*nest))
+          uses.lastReads[id] = std::max(uses.lastRead(id), step);
+      }
+    }
+    return uses;
+  }
+
   static void add(const loop::Preamble& preamble, Scope& scope) {
     extend(scope.steps, preamble.formulas);
     extend(scope.steps, preamble.requirements);
   }
 
-  void add(const loop::Nest& first, Scope& scope) {
-    const auto found = startingAt_.find(&first);
-    if (found == startingAt_.end()) return;
+  void add(const loop::Nest& anchor, Scope& scope) {
+    const auto found = anchoredAt_.find(&anchor);
+    if (found == anchoredAt_.end()) return;
     GeneratedGroup& group = *found->second;
-    for (const loop::Nest* nest : group.nests) allocateFor(*nest, scope);
+    for (const loop::Nest* nest : group.nests) allocateFor(*nest, group.spared, scope);
     program::Choose choice = assemble(std::move(group.together), scope);
     Steps apart;
+    for (const BufferId buffer : group.spared) apart.emplace_back(program::Allocate{buffer});
     for (Variants& variants : group.apart) append(assemble(std::move(variants), scope), apart);
+    for (const BufferId buffer : group.spared) apart.emplace_back(program::Release{buffer});
     if (!group.apart.empty()) choice.variants.push_back({.steps = std::move(apart)});
     append(std::move(choice), scope.steps);
   }
 
-  void allocateFor(const loop::Nest& nest, Scope& scope) {
+  void allocateFor(const loop::Nest& nest, std::span<const BufferId> spared, Scope& scope) {
     for (const loop::Store& store : nest.stores) {
-      if (module_.buffers[store.buffer].role == BufferRole::Input || held_.contains(store.buffer))
+      if (module_.buffers[store.buffer].role == BufferRole::Input || held_.contains(store.buffer) ||
+          holds(spared, store.buffer))
         continue;
       scope.steps.emplace_back(program::Allocate{store.buffer});
       receive(store.buffer, scope);
@@ -173,7 +191,7 @@ class Assembler {
 
   const loop::Module& module_;
   std::vector<GeneratedGroup> groups_;
-  std::map<const loop::Nest*, GeneratedGroup*> startingAt_;
+  std::map<const loop::Nest*, GeneratedGroup*> anchoredAt_;
   HostSymbols symbols_;
   program::Program program_;
   std::set<BufferId> held_;

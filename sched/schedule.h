@@ -35,6 +35,7 @@ struct Subject {
   std::string name;  ///< Its kernel's.
   const loop::Module* fused = nullptr;
   std::vector<const loop::Nest*> nests;
+  std::vector<BufferId> spared;  ///< Their results that the kernel need not store.
 };
 
 struct Options {

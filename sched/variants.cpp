@@ -22,8 +22,6 @@ namespace {
 using Alignment = Latitude::Alignment;
 using Plans = std::vector<Plan>;
 
-constexpr Latitude kHinted = {
-    .alignment = Alignment::AsHinted, .narrowIndices = true, .boundedRows = true};
 constexpr Latitude kAligned = {.alignment = Alignment::AnySize, .narrowIndices = true};
 constexpr Latitude kRagged = {.alignment = Alignment::Addresses, .narrowIndices = true};
 constexpr Latitude kUnaligned = {.alignment = Alignment::None, .narrowIndices = true};
@@ -215,7 +213,7 @@ class Ladder {
         choosers_(choosers) {}
 
   std::vector<GeneratedVariant> climb() && {
-    add(planner_.atHints(Guards(context_, kHinted), choosers_.hinted), "");
+    add(planner_.atHints(Guards(context_, kHintedLatitude), choosers_.hinted), "");
     if (!isStatic(nest_, context_)) addOtherSizes();
     return finish();
   }
@@ -300,6 +298,26 @@ class Ladder {
   std::vector<NamedPlan> plans_;
 };
 
+/// For products that share one launch, and perhaps a nest that serves them.
+std::vector<GeneratedVariant> generateAsOne(std::span<const loop::Nest> nests,
+                                            const Planner& planner, const std::string& name,
+                                            const Context& context, const Choosers& choosers) {
+  loop::Nest whole = nests.front();
+  Index flops;
+  for (const loop::Nest& nest : nests) {
+    for (const std::string& computed : nest.operators) addOnce(whole.operators, computed);
+    if (findContraction(nest)) flops = flops + flopsOf(nest);
+  }
+  std::vector<GeneratedVariant> variants =
+      Ladder(whole, planner, /*gates=*/{}, name, context, choosers).climb();
+  for (GeneratedVariant& variant : variants) {
+    program::Launch& launch = variant.launches.front().launch;
+    launch.bytes = leastTraffic(nests, context);
+    launch.flops = flops;
+  }
+  return variants;
+}
+
 }  // namespace
 
 std::vector<GeneratedVariant> generateVariants(const loop::Nest& nest, const std::string& name,
@@ -364,20 +382,18 @@ std::vector<GeneratedVariant> generateVariants(std::span<const loop::Nest> serie
       .atHints = [&](const Guards& guards,
                      const Chooser& choose) { return planSeries(series, guards, choose); },
       .forAllSizes = [](const Guards&, const Chooser&) { return Plans(); }};
-  loop::Nest whole = series.front();
-  Index flops;
-  for (const loop::Nest& nest : series) {
-    for (const std::string& computed : nest.operators) addOnce(whole.operators, computed);
-    flops = flops + flopsOf(nest);
-  }
-  std::vector<GeneratedVariant> variants =
-      Ladder(whole, planner, /*gates=*/{}, name, context, choosers).climb();
-  for (GeneratedVariant& variant : variants) {
-    program::Launch& launch = variant.launches.front().launch;
-    launch.bytes = leastTraffic(series, context);
-    launch.flops = flops;
-  }
-  return variants;
+  return generateAsOne(series, planner, name, context, choosers);
+}
+
+std::vector<GeneratedVariant> generateVariants(const ThinWork& work, const std::string& name,
+                                               const Context& context, const Choosers& choosers) {
+  const Planner planner{
+      .atHints = [&](const Guards& guards,
+                     const Chooser& choose) { return planThin(work, guards, choose); },
+      .forAllSizes = [](const Guards&, const Chooser&) { return Plans(); }};
+  std::vector<loop::Nest> nests = work.products;
+  if (work.source) nests.insert(nests.begin(), *work.source);
+  return generateAsOne(nests, planner, name, context, choosers);
 }
 
 }  // namespace gpucg::sched

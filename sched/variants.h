@@ -5,6 +5,7 @@
 
 #include "ir/loop/loop.h"
 #include "ir/program/program.h"
+#include "sched/analysis/thin.h"
 #include "sched/choice.h"
 #include "sched/context.h"
 #include "sched/fusion/crossing.h"
@@ -56,5 +57,9 @@ std::vector<GeneratedVariant> generateVariants(const loop::Nest& first, const lo
 std::vector<GeneratedVariant> generateVariants(std::span<const loop::Nest> series,
                                                const std::string& name, const Context& context,
                                                const Choosers& choosers);
+
+/// The same for thin products.
+std::vector<GeneratedVariant> generateVariants(const ThinWork& work, const std::string& name,
+                                               const Context& context, const Choosers& choosers);
 
 }  // namespace gpucg::sched

@@ -155,6 +155,20 @@ class Printer {
     }
   }
 
+  void print(const Thin& thin) {
+    for (const Thin::Product& product : thin.products) {
+      line(1,
+           fmt::format("rows, in each block that takes tiles of {} columns:", product.columns()));
+      print(product.rows.body, 2);
+      line(2, "layout: " + toString(thin.rows));
+      line(1, "matrix, straight into registers:");
+      for (const Thin::Factor& matrix : product.matrices) print(matrix.body, 2);
+      line(2, "fragment: " + toString(product.operands[0]));
+      line(1, fmt::format("epilogue, of sums by {}:", thin.step->name));
+      print(product.epilogue, 2);
+    }
+  }
+
   void print(const Attention& attention) {
     constexpr std::array kUses = {"rows", "keys", "values"};
     for (const Attention::Matrix& matrix : attention.matrices) {

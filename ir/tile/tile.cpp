@@ -1,5 +1,7 @@
 #include "ir/tile/tile.h"
 
+#include <algorithm>
+
 #include "ir/ranges.h"
 
 namespace gpucg::tile {
@@ -30,7 +32,8 @@ std::vector<Type> Body::stateOf(loop::NodeId reduction) const {
   std::vector<Type> parts =
       mapped(node.operands, [&](loop::NodeId operand) { return computeType(nodes[operand].type); });
   if (node.reducer == loop::Reducer::SumOfExp) parts.resize(2, parts.front());
-  if (node.reducer == loop::Reducer::Deviations) parts.resize(3, parts.front());
+  if (node.reducer == loop::Reducer::Deviations || node.reducer == loop::Reducer::Mean)
+    parts.resize(3, parts.front());
   return parts;
 }
 
@@ -47,6 +50,12 @@ Point Sweep::step() const {
   return {once.row * repeats.row, once.column * repeats.column};
 }
 
+int Thin::sharedSums() const {
+  int each = 0;
+  for (const Product& product : products) each = std::max(each, product.held.registerCount());
+  return each * rows.threadCount();
+}
+
 Type Sorting::keyType() const {
   return byteSize(body.nodes[body.nodes[sort].operands[0]].type) == 8 ? Type::I64 : Type::I32;
 }
@@ -57,6 +66,7 @@ int Kernel::threads() const {
   if (const auto* product = std::get_if<Product>(&work)) return product->threads();
   if (const auto* chain = std::get_if<Chain>(&work)) return chain->products[0].threads();
   if (const auto* series = std::get_if<Series>(&work)) return series->products[0].threads();
+  if (const auto* thin = std::get_if<Thin>(&work)) return thin->rows.threadCount();
   if (const auto* attention = std::get_if<Attention>(&work)) return attention->threads();
   if (const auto* scan = std::get_if<Scan>(&work)) return scan->threads.row * scan->threads.column;
   if (const auto* patches = std::get_if<Patches>(&work)) return patches->threads;

@@ -13,6 +13,7 @@
 #include "ir/tile/patches.h"
 #include "ir/tile/product.h"
 #include "ir/tile/scan.h"
+#include "ir/tile/thin.h"
 
 /// The Tile level: how the blocks, threads and registers of one kernel share its work.
 namespace gpucg::tile {
@@ -113,7 +114,8 @@ struct Sorting {
 
 struct Kernel {
   std::string name;
-  std::variant<Sweep, Product, Chain, Series, Attention, Scan, Patches, Transposition, Sorting>
+  std::variant<Sweep, Product, Chain, Series, Thin, Attention, Scan, Patches, Transposition,
+               Sorting>
       work;
   int residentBlocks = 1;  ///< How many blocks should fit on a multiprocessor.
   std::array<int, 3> cluster = {1, 1, 1};

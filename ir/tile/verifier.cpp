@@ -63,6 +63,21 @@ class Verifier {
     }
   }
 
+  void operator()(const Thin& thin) const {
+    verify(thin.rows, thin.rows.extents());
+    expect(thin.mostRows <= thin.rows.extents().row, "a row has no threads");
+    for (const Thin::Product& product : thin.products) {
+      verify(product.rows.body, 2);
+      verify(product.epilogue, 2);
+      for (const Thin::Factor& matrix : product.matrices) verify(matrix.body, 2);
+      const Point sums = product.results.extents();
+      verify(product.operands[0], {sums.row, product.depth()});
+      verify(product.operands[1], {sums.column, product.depth()});
+      expect(product.sums.size() == product.matrices.size(), "a sum has no matrix");
+      expect(thin.mostRows <= sums.column, "the sums lack room");
+    }
+  }
+
   void operator()(const Product& product) const {
     const Point room = product.sums.extents();
     const Point stacked = product.stackedTile();

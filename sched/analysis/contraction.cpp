@@ -14,30 +14,6 @@ using loop::NodeKind;
 
 constexpr std::size_t kMostSums = 2;
 
-/// The factors of one sum, without their axes.
-std::optional<Contraction> factorsOf(std::span<const Node> nodes, NodeId id) {
-  const Node& sum = nodes[id];
-  if (sum.reducer != loop::Reducer::Sum || (!isFloat(sum.type) && sum.type != Type::I32)) {
-    return std::nullopt;
-  }
-  const Node& term = nodes[withoutWidening(nodes, sum.operands[0])];
-  if (!applies(term, Scalar::Mul) || computeType(term.type) != computeType(sum.type)) {
-    return std::nullopt;
-  }
-  std::vector<NodeId> factors = term.operands;
-  const auto narrow =
-      mapped(factors, [&](NodeId factor) { return withoutWidening(nodes, factor); });
-  const Type type = nodes[narrow[0]].type;
-  if (type == nodes[narrow[1]].type &&
-      (type == Type::I8 || computeType(type) == computeType(term.type))) {
-    factors = narrow;
-  }
-  return Contraction{.sums = {id},
-                     .sides = {{{factors[0]}, {factors[1]}}},
-                     .type = nodes[factors[0]].type,
-                     .mayUseTf32 = term.relaxed};
-}
-
 /// Both as one, if they share a factor, are alike otherwise, and the second does not need the
 /// first.
 std::optional<Contraction> paired(std::span<const Node> nodes, Contraction first,
@@ -100,6 +76,29 @@ std::vector<NodeId> Contraction::factors() const {
 void Contraction::swapSides() {
   std::swap(sides[0], sides[1]);
   std::swap(free[0], free[1]);
+}
+
+std::optional<Contraction> factorsOf(std::span<const Node> nodes, NodeId id) {
+  const Node& sum = nodes[id];
+  if (sum.reducer != loop::Reducer::Sum || (!isFloat(sum.type) && sum.type != Type::I32)) {
+    return std::nullopt;
+  }
+  const Node& term = nodes[withoutWidening(nodes, sum.operands[0])];
+  if (!applies(term, Scalar::Mul) || computeType(term.type) != computeType(sum.type)) {
+    return std::nullopt;
+  }
+  std::vector<NodeId> factors = term.operands;
+  const auto narrow =
+      mapped(factors, [&](NodeId factor) { return withoutWidening(nodes, factor); });
+  const Type type = nodes[narrow[0]].type;
+  if (type == nodes[narrow[1]].type &&
+      (type == Type::I8 || computeType(type) == computeType(term.type))) {
+    factors = narrow;
+  }
+  return Contraction{.sums = {id},
+                     .sides = {{{factors[0]}, {factors[1]}}},
+                     .type = nodes[factors[0]].type,
+                     .mayUseTf32 = term.relaxed};
 }
 
 bool multipliesMatrices(const loop::Nest& nest) {

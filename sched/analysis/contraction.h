@@ -27,6 +27,9 @@ struct Contraction {
 
 std::optional<Contraction> findContraction(const loop::Nest& nest);
 
+/// The factors of one reduction, if it sums products. Their axes are left open.
+std::optional<Contraction> factorsOf(std::span<const loop::Node> nodes, loop::NodeId id);
+
 /// Whether it is a contraction, or has inner products.
 bool multipliesMatrices(const loop::Nest& nest);
 

@@ -14,6 +14,7 @@ Grid emit(KernelWriter& writer, const tile::Sweep& sweep);
 Grid emit(KernelWriter& writer, const tile::Product& product);
 Grid emit(KernelWriter& writer, const tile::Chain& chain);
 Grid emit(KernelWriter& writer, const tile::Series& series);
+Grid emit(KernelWriter& writer, const tile::Thin& thin);
 Grid emit(KernelWriter& writer, const tile::Attention& attention);
 Grid emit(KernelWriter& writer, const tile::Transposition& work);
 Grid emit(KernelWriter& writer, const tile::Scan& scan);

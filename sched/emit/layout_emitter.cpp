@@ -34,6 +34,14 @@ std::optional<Value> threadCoordinate(thread::Builder& builder, const tile::Layo
                    }));
 }
 
+int threadBitsOf(const tile::Layout& layout, tile::Along direction) {
+  int bits = 0;
+  for (std::size_t bit = 0; bit < layout.threads.size(); ++bit) {
+    if (component(layout.threads[bit], direction) != 0) bits |= 1 << bit;
+  }
+  return bits;
+}
+
 Position positionIn(KernelWriter& writer, const tile::Body& body, int dimension,
                     const tile::Layout& layout, tile::Along direction, int firstRegister,
                     Value origin, bool mayLieOutside) {

@@ -13,6 +13,9 @@ std::optional<Value> linearMap(Value bits, std::span<const int> images);
 std::optional<Value> threadCoordinate(thread::Builder& builder, const tile::Layout& layout,
                                       tile::Along direction);
 
+/// The bits of a thread's number that move it in a direction.
+int threadBitsOf(const tile::Layout& layout, tile::Along direction);
+
 /// Where the vector that starts at `firstRegister` lies along a dimension of the body, which runs
 /// in `direction` of a tile that starts at element `origin`. Only a tile that `mayLieOutside` is
 /// masked even if the tiles divide the dimension.

@@ -33,15 +33,6 @@ struct Range {
   bool isWhole = false;  ///< Whether no step goes past the end.
 };
 
-/// The bits of a thread's number that move it in a direction.
-int threadBitsOf(const tile::Layout& layout, Along direction) {
-  int bits = 0;
-  for (std::size_t bit = 0; bit < layout.threads.size(); ++bit) {
-    if (component(layout.threads[bit], direction) != 0) bits |= 1 << bit;
-  }
-  return bits;
-}
-
 Index bandsOf(const Sweep& sweep) {
   return ceilDiv(sweep.body.dimensions[Sweep::kRow].extent, sweep.step().row);
 }

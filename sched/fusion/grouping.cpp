@@ -7,12 +7,14 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/loop/editing.h"
 #include "ir/ranges.h"
 #include "sched/analysis/contraction.h"
 #include "sched/analysis/uses.h"
 #include "sched/fusion/chain.h"
 #include "sched/fusion/cost.h"
 #include "sched/fusion/series.h"
+#include "sched/fusion/thin_groups.h"
 #include "sched/fusion/timeline.h"
 #include "sched/plan/machine.h"
 
@@ -152,6 +154,27 @@ class CrossingFinder {
   std::map<std::size_t, Gathered> gathered_;
   std::map<BufferId, std::vector<std::size_t>> users_;
 };
+
+void findThinProducts(std::vector<Step>& steps, const std::set<BufferId>& kept,
+                      const Context& context, Notes& notes) {
+  const auto nestOf = [](const Step& step) {
+    return step.nests.size() == 1 ? step.nests.front() : nullptr;
+  };
+  for (ThinGroup& group :
+       findThinGroups(mapped(steps, nestOf), mapped(steps, effectsOf), kept, context)) {
+    Step joined{{.anchor = group.anchor, .thin = std::move(group.work)}};
+    Note note;
+    std::vector<std::string> names;
+    for (const std::size_t step : group.steps) {
+      note.tensors.push_back(tensorOf(steps[step]));
+      names.push_back(nameOf(steps[step], context));
+      extend(joined.nests, std::exchange(steps[step].nests, {}));
+    }
+    note.text = "with thin products, in one kernel: " + gpucg::joined(names, ", ");
+    notes.push_back(std::move(note));
+    steps[group.steps[group.anchor]] = std::move(joined);
+  }
+}
 
 void findChains(std::vector<Step>& steps, const Context& context) {
   for (std::size_t second = 1; second < steps.size(); ++second) {
@@ -325,9 +348,12 @@ class NeighbourFinder {
 
 std::vector<Group> formGroups(const loop::Module& module, const Context& context, Notes& notes) {
   std::vector<Group> groups;
+  std::set<BufferId> handed;
+  for (const auto& [to, from] : loop::handoversIn(module)) handed.insert({to, from});
   forEachNestedBlock<const loop::Block>(module, [&](const loop::Block& block) {
     std::vector<Step> steps = stepsOf(block);
     CrossingFinder(steps, context, notes).run();
+    findThinProducts(steps, handed, context, notes);
     findChains(steps, context);
     findSeries(steps, context);
     NeighbourFinder(steps, context, notes).run();

@@ -5,6 +5,7 @@
 
 #include "ir/tile/tile.h"
 #include "sched/analysis/contraction.h"
+#include "sched/analysis/thin.h"
 #include "sched/choice.h"
 #include "sched/fusion/crossing.h"
 #include "sched/guards.h"
@@ -67,6 +68,8 @@ std::vector<Plan> planChain(const loop::Nest& first, const loop::Nest& second, c
 /// The same for independent nests that pass `mayFormSeries`.
 std::vector<Plan> planSeries(std::span<const loop::Nest> nests, const Guards& guards,
                              const Chooser& choose);
+/// The same for thin products. It has none unless their rows fit a block.
+std::vector<Plan> planThin(const ThinWork& work, const Guards& guards, const Chooser& choose);
 
 /// Nothing unless the nest is elementwise, and reads across the direction in which it writes.
 std::optional<Plan> planTransposition(const loop::Nest& nest, const Guards& guards,

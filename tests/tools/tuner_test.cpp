@@ -242,6 +242,9 @@ INSTANTIATE_TEST_SUITE_P(
         {"Sort", "(x: f32[64, 20]) -> (y) { y = argsort(x) }"},
         {"Product",
          "(x: f16[70, 96], w: f16[80, 96], b: f16[80]) -> (y) { y = gelu(linear(x, w, b)) }"},
+        {"Thin",
+         "(x: f16[4, 256], w: f16[64, 256], at: i64[1], c: f16[4, 3, 64]) -> () {\n"
+         "p = linear(rms_norm(x), w) \n update c = index_copy(c, 1, at, unsqueeze(p, 1)) }"},
         {"Bytes", "(x: i8[64, 128], w: i8[128, 64]) -> (y) { y = int_mm(x, w) }"},
         {"Padded",
          "(x: f32[2, 4, 9, 9], w: f32[8, 4, 3, 3]) -> (y) { y = conv2d(x, w, padding=1) }"},

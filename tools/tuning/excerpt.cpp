@@ -42,7 +42,9 @@ bool holdsFloat(const Nest& nest, const Atom& size) {
 
 class Cutter {
  public:
-  explicit Cutter(const sched::Subject& subject) : whole_(*subject.fused), nests_(subject.nests) {}
+  explicit Cutter(const sched::Subject& subject) : whole_(*subject.fused), nests_(subject.nests) {
+    excerpt_.spared = subject.spared;
+  }
 
   Excerpt run() && {
     addBuffers();
@@ -95,10 +97,13 @@ class Cutter {
       }
       extend(stored, mapped(nest->stores, &loop::Store::buffer));
     }
+    std::erase_if(stored, [&](BufferId id) { return holds(excerpt_.spared, id); });
     extend(excerpt_.origins, stored);
+    extend(excerpt_.origins, excerpt_.spared);
     for (const BufferId original : excerpt_.origins) {
       const Buffer& buffer = whole_.buffers[original];
-      const BufferRole role = holds(stored, original) ? BufferRole::Output : BufferRole::Input;
+      BufferRole role = holds(stored, original) ? BufferRole::Output : BufferRole::Input;
+      if (holds(excerpt_.spared, original)) role = BufferRole::Temporary;
       excerpt_.module.buffers.push_back(renaming_.of(buffer, idOf(original), role));
       for (const Index& size : buffer.sizes) needHint(size);
       for (const Index& stride : buffer.strides) needHint(stride);
@@ -173,7 +178,7 @@ std::string Excerpt::signature() const {
   }
   const std::span all(tensors);
   return fmt::format("{} -> {}{}{}", fmt::join(all.first(inputCount()), ", "),
-                     fmt::join(all.subspan(inputCount()), ", "),
+                     fmt::join(all.subspan(inputCount(), resultCount()), ", "),
                      reduced.empty() ? "" : ", reducing ", fmt::join(reduced, " and "));
 }
 

@@ -15,14 +15,17 @@ struct Excerpt {
   loop::Module module;
   /// The hints, and stand-ins for the numbers that have none.
   SizeValues sizes;
-  /// For each buffer, its id in the whole program.
+  /// For each buffer, its id in the whole program: the inputs, the results, then the `spared`.
   std::vector<BufferId> origins;
+  /// What passes between its nests, and the kernel does not store.
+  std::vector<BufferId> spared;
   /// The same sizes, under the whole program's names.
   SizeValues originalSizes;
   /// Whether the hints give all of its sizes and strides.
   bool isHinted = true;
 
   std::size_t inputCount() const;
+  std::size_t resultCount() const { return origins.size() - inputCount() - spared.size(); }
   /// What it computes, and a hash of how. Hints do not count.
   std::string name() const;
   /// Its tensors at the hints, such as `f32[8, 64], f32[64] -> f32[8]`.

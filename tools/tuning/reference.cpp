@@ -50,11 +50,12 @@ class Slice {
       : nests_(sched::allNestsOf(unfused)) {
     const std::span<const BufferId> origins = excerpt.origins;
     extend(inputs, origins.first(excerpt.inputCount()));
-    extend(results, origins.subspan(excerpt.inputCount()));
+    extend(results, origins.subspan(excerpt.inputCount(), excerpt.resultCount()));
     for (const Nest* nest : nests_) producers_[nest->stores.front().buffer] = nest;
     for (const Nest* nest : sched::allNestsOf(fused)) {
       for (const loop::Store& store : nest->stores) stored_.insert(store.buffer);
     }
+    for (const BufferId id : excerpt.spared) stored_.erase(id);
     findInlinable();
     for (const BufferId id : results) compute(id);
     for (const BufferId id : origins.first(excerpt.inputCount())) {

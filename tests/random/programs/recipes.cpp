@@ -134,6 +134,18 @@ std::vector<Recipe> products() {
   };
 }
 
+/// Few rows, with the work that can share their products' kernel.
+std::vector<Recipe> thin() {
+  return {
+      {Float, 0, 5, "$1 = $normed; $2 = $projected; $3 = $ended"},
+      {Float, 0, 5, "$1 = {$normed|?[$Rows, $Depth]}; $2 = $projected; $3 = $ended; $4 = $projected; $5 = {$4|$4 * 2|$2 + $4|cat([$2, $4], -1)}"},
+      {Float, 0, 5, "$1 = $normed; $2 = silu($projected) * $projected{| + $1[:, :$Wide]| + $1[:, :1]}"},
+      {Float, 0, 5, "$1 = $normed; $2 = $projected; $3 = $ended; "
+                    "$4 = {index_copy|index_add}(?[$Rows, 3, $Wide], 1, ?i[1] % 3, unsqueeze({$2|$3}, 1))"},
+      {Input, 2, 2, "$1 = {rms_norm($x, [$c])|$normed}; $2 = linear($1, ?[$c, {$c|$Depth}]); $3 = $x + $2; update $x = $3"},
+  };
+}
+
 std::vector<Recipe> attention() {
   return {
       {Float, 3, 4, "scaled_dot_product_attention($x, ?[$batch $Size, $c], ?[$batch $Size, {$c|$c|$size}]{||, is_causal=true|, scale=0.3|, attn_mask=?{|b}[$mask]})"},
@@ -260,6 +272,10 @@ std::map<std::string_view, std::string_view> rules() {
                "$x[i, 0]|?[$c, $r][j, i]|?[$c][j]|?[$r][i]|$x[?i[$r][i], j]|$x[i, ?i[$c][j]]|?[$r + $c][i + j]|$t(i - j)}"},
       {"compare", "{<|<=|>|>=|==|!=}"},
       {"condition", "{i < j|j > 0|(i + j) % 2 == 0|j < $c // 2|i == j|$x[i, j] > 0|i > 1 and j + 2 < $c|i == 0 or j == 0}"},
+      {"depth", "{128|128|136|200|256|264}"},
+      {"ended", "{relu($2)|$2 * ?[$Wide] + cat([-$2[:, $Wide // 2:], $2[:, :$Wide // 2]], -1) * ?[$Rows, $Wide]|"
+                "$2 + flatten(stack([-$2[:, 1::2], $2[:, ::2]], -1), -2)|$2[:, :$Wide // 2] * $2[:, $Wide // 2:]|"
+                "flip($2, [{0|1}])|roll($2, 1, 1) + $2|t(clone(t($2))) * 2|pad($2, [1, 1])|$2[:, ::2] + 1}"},
       {"few", "{2|2|3|4|8}"},
       {"float", "{f16|bf16|f32|f32|f64}"},
       {"geometry", "stride={1|1|2}, padding={0|1|2}, dilation={1|1|2}"},
@@ -267,9 +283,13 @@ std::map<std::string_view, std::string_view> rules() {
       {"literal", "{0|1|2|-1|3|0.5|-1.5|1.0|0.0}"},
       {"margin", "{0|1|2|3|-1}"},
       {"mask", "{$r, $Size|$batch $r, $Size|1, $Size}"},
+      {"normed", "{rms_norm(?[$Rows, $Depth], [$Depth], ?[$Depth])|softmax(?[$Rows, $Depth], -1)|"
+                 "layer_norm(?[$Rows, $Depth] + ?[{$Rows, |}$Depth], [$Depth], ?[$Depth], ?[$Depth])}"},
       {"partner", "{?[$shape]|?[$shape]|?[$part]|?[$part]|?a[$part]}"},
+      {"projected", "{linear($1, ?[$Wide, $Depth]{|, ?[$Wide]})|linear($1, ?[$Wide, $Depth])|matmul($1, ?[$Depth, $Wide])}"},
       {"reduce", "{sum|sum|amax|amin}"},
       {"reducer", "{sum|sum|sum|max|min|argmax|argmin|any}"},
+      {"rows", "{1|2|3|8|9|16|$size}"},
       {"scores", "{$1|$1 + ?[$mask]|tanh($1) * 3|masked_fill($1, ?b[$mask], {-inf|-1e4})|"
                  "where(unsqueeze(arange($r), 1) {>=|>|+ 2 >=|<=} arange($Size), $1, -inf)}"},
       {"slice", "{1:|:-1|::2|1::2|2:-1|:1|:5|3:|8:|::3|-4:|:}"},
@@ -277,6 +297,7 @@ std::map<std::string_view, std::string_view> rules() {
       {"taps", "{1|2|3|3|5}"},
       {"truth", "{true|false}"},
       {"type", "{bool|u8|i8|i16|i32|i64|f16|bf16|f32|f64}"},
+      {"wide", "{32|36|64|70|72}"},
       {"write", "{select_scatter($x, select({?[$shape]|$x}, $d, -1), $d, {0|$n // 2})|"
                 "slice_scatter($x, narrow({?[$shape]|$x}, $d, 0, $n - 1), $d, 1)|"
                 "slice_scatter($x, $x[..., ::2] * 2, -1, 0, $c, 2)|index_fill($x, $d, ?i[$few] % $n, 1)}"},
@@ -302,6 +323,7 @@ std::span<const Family> allFamilies() {
       {"controls", 1, true, controls()},
       {"loops", 4, false, loops()},
       {"natives", 2, false, natives()},
+      {"thin", 2, false, thin()},
   };
   return kFamilies;
 }
