@@ -38,21 +38,21 @@ Norm::Norm(const Call& call, Tensor x, Dims rowDims, Dims parameterDims)
       rows_(call, x_.sizes, dimsOutside(rowDims.first, rowDims.last, x_.rank())) {}
 
 Norm::Moments Norm::moments() const {
-  const Tensor rounded = rows_.mean(wideElementsOf(x_));
-  Moments moments{.mean = rounded, .squares = rows_.sumOfCentredSquares(x_, rounded)};
+  Tensor mean = rows_.mean(wideElementsOf(x_));
   // Sums of 16-bit floats have bits to spare. Others round, and in a row that hardly varies the
   // scale would magnify that. The deviations add up to the error.
-  if (isHalf(x_.type)) return moments;
-  const Tensor drift = rows_.mean([&](Body& body, const Subscripts& at) {
-    const Element value = body.load(x_, at);
-    return value - rows_.load(body, rounded, at);
-  });
-  const auto corrected = [&](Body& body, const Subscripts& row) {
-    const Element mean = body.load(rounded, row);
-    return mean + body.load(drift, row);
-  };
-  moments.mean = call_.define(rows_.kept(), corrected, "mean");
-  return moments;
+  if (!isHalf(x_.type)) {
+    const Tensor drift = rows_.mean([&](Body& body, const Subscripts& at) {
+      const Element value = body.load(x_, at);
+      return value - rows_.load(body, mean, at);
+    });
+    const auto corrected = [&](Body& body, const Subscripts& row) {
+      const Element rounded = body.load(mean, row);
+      return rounded + body.load(drift, row);
+    };
+    mean = call_.define(rows_.kept(), corrected, "mean");
+  }
+  return {.mean = mean, .squares = rows_.sumOfCentredSquares(x_, mean)};
 }
 
 Tensor Norm::scaleOf(const Tensor& squares, const Index& count) const {

@@ -26,7 +26,7 @@ class Norm {
 
   struct Moments {
     Tensor mean;
-    Tensor squares;  ///< The sum of those of the deviations.
+    Tensor squares;  ///< The sum of the squared deviations from the mean.
   };
 
   struct Gradients {

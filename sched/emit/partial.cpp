@@ -1,5 +1,7 @@
 #include "sched/emit/partial.h"
 
+#include <algorithm>
+#include <bit>
 #include <limits>
 #include <numbers>
 
@@ -125,20 +127,18 @@ Values meanAndDeviations(std::span<const Terms> terms) {
   const Value sum = fold(Reducer::Sum, terms, valueOf);
   const Value count =
       fold(Reducer::Sum, terms, [&](const Values&) { return sum.builder().real(sum.type(), 1); });
-  const Value mean = sum / apply(Scalar::Max, {count, 1});
+  const Value divisor = apply(Scalar::Max, {count, 1});
+  Value mean = sum / divisor;
+  // A whole, balanced tree adds equal elements exactly. Elsewhere the deviations tell the error.
+  const auto isWhole = [](const Terms& group) { return !group.mask; };
+  if (!std::has_single_bit(terms.size()) || !std::ranges::all_of(terms, isWhole)) {
+    const auto deviationOf = [&](const Values& element) { return element[0] - mean; };
+    mean = mean + fold(Reducer::Sum, terms, deviationOf) / divisor;
+  }
   return {count, mean, fold(Reducer::Sum, terms, [&](const Values& element) {
             const Value deviation = element[0] - mean;
             return deviation * deviation;
           })};
-}
-
-/// The deviations from a rounded mean add up to its error.
-Values correctedMean(std::span<const Terms> terms) {
-  Values state = meanAndDeviations(terms);
-  const Value drift =
-      fold(Reducer::Sum, terms, [&](const Values& element) { return element[0] - state[kMean]; });
-  state[kMean] = state[kMean] + drift / apply(Scalar::Max, {state[kCount], 1});
-  return state;
 }
 
 Number identityOf(Reducer reducer, Type type, std::size_t part) {
@@ -177,7 +177,10 @@ Partial Partial::identity(thread::Builder& builder, Reducer reducer, std::span<c
 }
 
 Value Partial::result() const {
-  if (reducer == Reducer::Mean) return state[kMean];
+  // The mean of no elements is NaN.
+  if (reducer == Reducer::Mean)
+    return thread::select(eq(state[kCount], 0), std::numeric_limits<double>::quiet_NaN(),
+                          state[kMean]);
   return reducer == Reducer::Sum ? state.front() : state.back();
 }
 
@@ -198,8 +201,8 @@ Partial select(Value condition, const Partial& a, const Partial& b) {
 
 Partial reduce(Reducer reducer, std::span<const Terms> terms) {
   if (reducer == Reducer::SumOfExp) return {reducer, maximumAndSum(terms)};
-  if (reducer == Reducer::Deviations) return {reducer, meanAndDeviations(terms)};
-  if (reducer == Reducer::Mean) return {reducer, correctedMean(terms)};
+  if (reducer == Reducer::Deviations || reducer == Reducer::Mean)
+    return {reducer, meanAndDeviations(terms)};
   if (picksPosition(reducer)) return {reducer, extremeAndPosition(reducer, terms)};
   return combineAll(reducer, terms, [](const Values& element) { return element; });
 }

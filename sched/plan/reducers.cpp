@@ -59,6 +59,7 @@ class Matcher {
   }
 
   bool isMeanOf(NodeId id, NodeId x) const {
+    if (reduces(id, Reducer::Mean)) return operand(id, 0) == x;
     return applies(id, Scalar::Div) && reduces(operand(id, 0), Reducer::Sum) &&
            operand(operand(id, 0), 0) == x && isRowLength(operand(id, 1));
   }
@@ -120,19 +121,18 @@ void sumBesideMean(Nest& nest, NodeId sum) {
     nest.nodes[sum] = reducing(Reducer::Deviations, nest.nodes[sum].type, {x});
 }
 
-/// The mean of the deviations from a rounded mean is what that lacks.
-void driftBesideMean(Nest& nest, NodeId quotient) {
+/// A rounded mean, plus the mean of the deviations from it.
+void correctAtOnce(Nest& nest, NodeId corrected) {
   const Matcher match(nest);
-  const NodeId sum = match.operand(quotient, 0);
-  if (!match.reduces(sum, Reducer::Sum) || !match.applies(match.operand(sum, 0), Scalar::Sub))
+  const NodeId mean = match.operand(corrected, 0);
+  const NodeId drift = match.operand(corrected, 1);
+  if (!match.applies(drift, Scalar::Div) || !match.reduces(match.operand(drift, 0), Reducer::Sum))
     return;
-  const NodeId centred = match.operand(sum, 0);
+  const NodeId centred = match.operand(match.operand(drift, 0), 0);
+  if (!match.applies(centred, Scalar::Sub) || match.operand(centred, 1) != mean) return;
   const NodeId x = match.operand(centred, 0);
-  const NodeId mean = match.operand(centred, 1);
-  if (!match.isMeanOf(quotient, centred) || !match.isMeanOf(mean, x)) return;
-  const Type type = nest.nodes[quotient].type;
-  replace(nest, quotient,
-          {reducing(Reducer::Mean, type, {x}), applying(Scalar::Sub, type, {quotient, mean})});
+  if (match.isMeanOf(drift, centred) && match.isMeanOf(mean, x))
+    nest.nodes[corrected] = reducing(Reducer::Mean, nest.nodes[corrected].type, {x});
 }
 
 }  // namespace
@@ -145,8 +145,8 @@ std::optional<Nest> inFewerPasses(Nest nest) {
       if (Matcher(nest).reduces(id, Reducer::Sum) && isFloat(nest.nodes[id].type))
         rewrite(nest, id);
     }
-    if (Matcher(nest).applies(id, Scalar::Div) && isFloat(nest.nodes[id].type))
-      driftBesideMean(nest, id);
+    if (Matcher(nest).applies(id, Scalar::Add) && isFloat(nest.nodes[id].type))
+      correctAtOnce(nest, id);
   }
   loop::removeDeadNodes(nest);
   if (loop::reductionPasses(nest.nodes).size() == before) return std::nullopt;

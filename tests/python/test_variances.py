@@ -29,3 +29,14 @@ def test_a_norm_of_equal_elements_is_zero(call):
         text = f"graph g(x: f32[2, 3, {length}]) -> (y) {{ y = {call} }}"
         x = torch.tensor([[0.1], [1000.1], [-7.3]]).expand(2, 3, length).contiguous()
         assert gpucg.compile(text)(x)[0].count_nonzero() == 0, length
+
+
+@pytest.mark.parametrize("length", [1000, 100003])
+def test_a_norm_sees_one_last_bit(length):
+    text = f"""graph g(x: f32[2, {length}]) -> (y, scale) {{
+        y, mean, scale = native_layer_norm(x, [{length}], none, none, 1e-5) }}"""
+    x = torch.full((2, length), 1e10 / 3)
+    x[1, 5] += 256
+    y, scale = gpucg.compile(text)(x)
+    assert scale[0].item() == pytest.approx(1e-5**-0.5, rel=1e-6)
+    assert y[1, 5].item() == pytest.approx((length - 1) ** 0.5, rel=1e-2)
