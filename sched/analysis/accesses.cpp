@@ -136,6 +136,10 @@ double instructionsFor(const loop::Node& node) {
   return cost;
 }
 
+bool isPlain(const loop::Nest& nest) {
+  return nest.inner.empty() && !has(nest, NodeKind::Scan) && !has(nest, NodeKind::Sort);
+}
+
 bool storesInOrder(const loop::Nest& nest) {
   const auto isItsSubscript = [](const loop::Axis& axis, const Index& subscript) {
     return subscript == axis.variable() || (axis.extent == 1 && subscript == 0);

@@ -42,6 +42,9 @@ std::vector<loop::Axis> inMemoryOrder(const loop::Dependence& dependence, loop::
 /// Roughly the instructions that one evaluation takes.
 double instructionsFor(const loop::Node& node);
 
+/// Whether it has no scan, sort or inner product.
+bool isPlain(const loop::Nest& nest);
+
 /// Whether it stores one tensor, with its axes as the subscripts.
 bool storesInOrder(const loop::Nest& nest);
 

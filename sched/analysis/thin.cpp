@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/tile/matrix.h"
+#include "sched/analysis/accesses.h"
 #include "sched/analysis/contraction.h"
 
 namespace gpucg::sched {
@@ -24,10 +25,8 @@ constexpr std::size_t kMostSums = 2;
 }  // namespace
 
 std::optional<ThinProduct> findThinProduct(const loop::Nest& nest, const Context& context) {
-  const auto isPlain = [](const loop::Node& node) { return node.kind <= NodeKind::Reduce; };
   const double depth = context.hints(loop::volumeOf(nest.reduced));
-  if (depth < kLeastDepth || depth > kMostRowElements || !std::ranges::all_of(nest.nodes, isPlain))
-    return std::nullopt;
+  if (depth < kLeastDepth || depth > kMostRowElements || !isPlain(nest)) return std::nullopt;
   const loop::Dependence dependence(nest);
   const AxisSet outer = loop::axisBit(nest.axes.size()) - 1;
   const auto extentOf = [&](AxisSet axes) {
@@ -76,7 +75,7 @@ std::optional<ThinProduct> findThinProduct(const loop::Nest& nest, const Context
   };
   if (thin.sums.empty() || thin.sums.size() > kMostSums || rows < 1 || rows > kMostRows ||
       std::bit_ceil(static_cast<unsigned>(rows)) * depth > kMostRowElements ||
-      extentOf(thin.columnAxes) < kLeastColumns || std::ranges::any_of(nest.stores, storesTerms))
+      thin.matrixElements < kLeastColumns * depth || std::ranges::any_of(nest.stores, storesTerms))
     return std::nullopt;
   return thin;
 }

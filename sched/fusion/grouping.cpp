@@ -161,7 +161,7 @@ void findThinProducts(std::vector<Step>& steps, const std::set<BufferId>& kept,
     return step.nests.size() == 1 ? step.nests.front() : nullptr;
   };
   for (ThinGroup& group :
-       findThinGroups(mapped(steps, nestOf), mapped(steps, effectsOf), kept, context)) {
+       findThinGroups(mapped(steps, nestOf), mapped(steps, effectsOf), kept, context, notes)) {
     Step joined{{.anchor = group.anchor, .thin = std::move(group.work)}};
     Note note;
     std::vector<std::string> names;
@@ -170,7 +170,7 @@ void findThinProducts(std::vector<Step>& steps, const std::set<BufferId>& kept,
       names.push_back(nameOf(steps[step], context));
       extend(joined.nests, std::exchange(steps[step].nests, {}));
     }
-    note.text = "with thin products, in one kernel: " + gpucg::joined(names, ", ");
+    note.text = "thin: " + gpucg::joined(names, ", ");
     notes.push_back(std::move(note));
     steps[group.steps[group.anchor]] = std::move(joined);
   }

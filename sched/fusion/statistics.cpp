@@ -21,9 +21,7 @@ using loop::Nest;
 using loop::NodeKind;
 
 bool isSweep(const Nest& nest) {
-  const auto isPlain = [](const loop::Node& node) { return node.kind <= NodeKind::Reduce; };
-  return has(nest, NodeKind::Reduce) && std::ranges::all_of(nest.nodes, isPlain) &&
-         !findContraction(nest);
+  return has(nest, NodeKind::Reduce) && isPlain(nest) && !findContraction(nest);
 }
 
 /// The reader with the row's work before its own, if they run along the same elements.

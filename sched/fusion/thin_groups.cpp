@@ -24,6 +24,7 @@ bool overlap(std::span<const BufferId> a, std::span<const BufferId> b) {
   return std::ranges::any_of(a, [&](BufferId id) { return holds(b, id); });
 }
 
+/// Two writes with no read between them fill different parts.
 bool mustKeepOrder(const Effects& a, const Effects& b) {
   return a.isControl || b.isControl || overlap(a.writes, b.reads) || overlap(a.reads, b.writes);
 }
@@ -31,8 +32,12 @@ bool mustKeepOrder(const Effects& a, const Effects& b) {
 class Finder {
  public:
   Finder(std::vector<const Nest*> nests, std::vector<Effects> effects,
-         const std::set<BufferId>& kept, const Context& context)
-      : nests_(std::move(nests)), effects_(std::move(effects)), kept_(kept), context_(context) {
+         const std::set<BufferId>& kept, const Context& context, Notes& notes)
+      : nests_(std::move(nests)),
+        effects_(std::move(effects)),
+        kept_(kept),
+        context_(context),
+        notes_(notes) {
     for (std::size_t step = 0; step < nests_.size(); ++step) {
       for (const BufferId id : effects_[step].reads) readers_[id].push_back(step);
       for (const BufferId id : effects_[step].writes) ++writers_[id];
@@ -84,17 +89,29 @@ class Finder {
     }
     if (bare.steps.size() > kMostProducts) return std::nullopt;
     const std::optional<ThinGroup> ended = withEndings(bare);
+    std::string_view obstacle;
     for (std::optional<ThinGroup> group :
          {ended ? withSource(*ended) : std::nullopt, withSource(bare), ended}) {
-      if (group && pays(*group, bare) && isSafe(group->work) && findAnchor(*group) &&
-          suitsThinKernel(group->work, context_))
+      if (!group || !suitsThinKernel(group->work, context_)) continue;
+      if (!pays(*group, bare)) {
+        obstacle = "it would lose more than the launches take";
+      } else if (!isSafe(group->work)) {
+        obstacle = "one block would read what another writes";
+      } else if (!findAnchor(*group)) {
+        obstacle = "another kernel must run in between";
+      } else {
         return group;
+      }
+    }
+    if (!obstacle.empty()) {
+      const BufferId tensor = effects_[first].writes.back();
+      notes_.push_back(
+          {{tensor}, fmt::format("not thin: {}: {}", context_.buffers[tensor].name, obstacle)});
     }
     return std::nullopt;
   }
 
-  /// The products' own kernels would be a little faster, so launches must make up for that. Those
-  /// of the endings would have been one, side by side.
+  /// The source spares a launch, and so do all endings together, which could run side by side.
   bool pays(const ThinGroup& group, const ThinGroup& bare) const {
     const std::size_t sources = group.work.source ? 1 : 0;
     const std::size_t launches = std::min(group.steps.size() - bare.steps.size(), sources + 1);
@@ -114,7 +131,7 @@ class Finder {
     return std::nullopt;
   }
 
-  /// With all the readers that can end a product, unless some sums would be taken twice.
+  /// With all the readers that can end a product, unless a column would be computed twice.
   std::optional<ThinGroup> withEndings(const ThinGroup& bare) const {
     std::set<std::size_t> readers;
     for (const std::size_t product : bare.steps) {
@@ -136,10 +153,12 @@ class Finder {
     std::ranges::sort(group.steps);
 
     const auto isUsedUp = [&](const loop::Store& store) {
+      const auto isEnding = [&](std::size_t step) {
+        return holds(group.steps, step) && !holds(bare.steps, step);
+      };
       return context_.buffers[store.buffer].role == BufferRole::Temporary &&
              !kept_.contains(store.buffer) && writers_.at(store.buffer) == 1 &&
-             std::ranges::all_of(readersOf(store.buffer),
-                                 [&](std::size_t step) { return holds(group.steps, step); });
+             std::ranges::all_of(readersOf(store.buffer), isEnding);
     };
     for (Nest product : bare.work.products) {
       for (const loop::Store& store : product.stores) {
@@ -214,6 +233,7 @@ class Finder {
   std::vector<Effects> effects_;
   const std::set<BufferId>& kept_;
   const Context& context_;
+  Notes& notes_;
   std::map<BufferId, std::vector<std::size_t>> readers_;
   std::map<BufferId, int> writers_;
   std::vector<std::optional<std::vector<BufferId>>> inputs_;
@@ -222,8 +242,9 @@ class Finder {
 }  // namespace
 
 std::vector<ThinGroup> findThinGroups(std::vector<const Nest*> nests, std::vector<Effects> effects,
-                                      const std::set<BufferId>& kept, const Context& context) {
-  return Finder(std::move(nests), std::move(effects), kept, context).run();
+                                      const std::set<BufferId>& kept, const Context& context,
+                                      Notes& notes) {
+  return Finder(std::move(nests), std::move(effects), kept, context, notes).run();
 }
 
 }  // namespace gpucg::sched

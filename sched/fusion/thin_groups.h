@@ -5,6 +5,7 @@
 
 #include "sched/analysis/thin.h"
 #include "sched/fusion/timeline.h"
+#include "sched/notes.h"
 
 namespace gpucg::sched {
 
@@ -20,6 +21,6 @@ struct ThinGroup {
 /// `nests` has null for the steps that are not one nest. `kept` is needed after the block.
 std::vector<ThinGroup> findThinGroups(std::vector<const loop::Nest*> nests,
                                       std::vector<Effects> effects, const std::set<BufferId>& kept,
-                                      const Context& context);
+                                      const Context& context, Notes& notes);
 
 }  // namespace gpucg::sched

@@ -18,10 +18,11 @@ using tile::Thin;
 constexpr int kLanesAlongDepth = 8;
 /// Longer vectors along the columns would make wider tiles, and too few of them.
 constexpr int kLanesAlongColumns = 4;
-/// Rows that start this far apart in the banks meet in none.
-constexpr int kRowSkew = 32;
+/// In shared memory, rows are whole lines of the banks and half a line more, so that a load of two
+/// neighbouring rows has no conflict.
+constexpr int kBankLine = tile::kBankRowBytes / 2;
 
-/// These two were measured on an H100. Registers hold less on its way than shared memory would.
+/// These two were measured on an H100. A plain product keeps more loads in flight.
 constexpr double kCyclesPerRowElement = 0.08;
 constexpr double kReadingSurcharge = 0.04;
 
@@ -49,10 +50,7 @@ std::optional<Thin::Factor> matrixOf(const Region& region, Guards& guards) {
 std::optional<Thin::Factor> rowsFrom(const Nest& source, const Thin::Factor& loaded, bool stores,
                                      Guards& guards) {
   const loop::Node& load = loaded.body.nodes[loaded.value];
-  const auto isPlain = [](const loop::Node& node) { return node.kind <= loop::NodeKind::Reduce; };
-  if (load.kind != loop::NodeKind::Load || load.guard ||
-      !std::ranges::all_of(source.nodes, isPlain))
-    return std::nullopt;
+  if (load.kind != loop::NodeKind::Load || load.guard || !isPlain(source)) return std::nullopt;
   const std::vector<Access> accesses = accessesOf(source, guards.context());
   const loop::Dependence dependence(source);
   std::optional<tile::Body> body =
@@ -120,10 +118,10 @@ std::optional<Thin> thinFormOf(const ThinWork& work, Guards& guards) {
   const Index& rows = first.body.dimensions[Thin::kFree].extent;
   const Index depth = first.body.dimensions[Thin::kDepth].extent * kLanesAlongDepth;
   const auto mostDepth =
-      ceilQuotient(static_cast<int>(context.hints(depth)), 2 * kRowSkew) * 2 * kRowSkew;
+      ceilQuotient(static_cast<int>(context.hints(depth)), kBankLine) * kBankLine;
   thin.step = tile::matrixStepsFor(*context.target, type, false).back();
   thin.mostRows = static_cast<int>(std::bit_ceil(static_cast<unsigned>(context.hints(rows))));
-  thin.rowStride = static_cast<int>(mostDepth) + kRowSkew;
+  thin.rowStride = static_cast<int>(mostDepth) + kBankLine / 2;
   const bool fits = std::ranges::all_of(thin.products, isAlike) &&
                     guards.atMost(rows, thin.mostRows) && guards.atMost(depth, mostDepth) &&
                     guards.positive(rows) && guards.positive(depth);

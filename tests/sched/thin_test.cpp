@@ -141,15 +141,33 @@ TEST(ThinProducts, NoBlockReadsWhatAnotherWrites) {
     SCOPED_TRACE(body);
     const Case test = {
         .inputs = "x: bf16[M, 128], w: bf16[128, 128]", .outputs = "y", .body = body};
-    EXPECT_THAT(run(withRows(test, 4)), Not(Contains(HasSubstr("thin"))));
+    EXPECT_THAT(run(withRows(test, 4)), testing::SizeIs(2));
   }
 }
 
-TEST(ThinProducts, NoSumIsTakenTwice) {
+TEST(ThinProducts, AResultThatAnotherProductsEpilogueReadsIsStored) {
+  const Case test = {.inputs =
+                         "x: bf16[M, 128], a: bf16[64, 128], b: bf16[64, 128], c: bf16[64, 128], "
+                         "k: bf16[M, 3, 64]",
+                     .outputs = "y",
+                     .body =
+                         "update k = select_scatter(k, linear(x, c), 1, 1)\n"
+                         "y = linear(x, b) * flip(linear(x, a), [1])"};
+  EXPECT_THAT(run(withRows(test, 4)), testing::SizeIs(testing::Gt(1)));
+}
+
+TEST(ThinProducts, NoColumnIsComputedTwice) {
   const Case test = {.inputs = "x: bf16[M, 128], w: bf16[64, 128]",
                      .outputs = "y",
                      .body = "p = linear(rms_norm(x, [128]), w)\n y = p + roll(p, 1, 1)"};
   EXPECT_THAT(run(withRows(test, 4)), ElementsAre(HasSubstr("thin"), HasSubstr("elements")));
+}
+
+TEST(ThinProducts, ARefusalSaysWhy) {
+  const Case test = {.inputs = "x: bf16[M, 128], w: bf16[128, 128]",
+                     .body = "update x = linear(rms_norm(x, [128]), w)"};
+  EXPECT_THAT(Harness("sm_90a").compile(withRows(test, 4)).scheduled.explanation(),
+              testing::ContainsRegex("not thin: .*: one block would read what another writes"));
 }
 
 TEST(ThinProducts, ManyRowsAndHugeMatricesKeepTheirOwnKernels) {

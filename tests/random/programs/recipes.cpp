@@ -138,7 +138,7 @@ std::vector<Recipe> products() {
 std::vector<Recipe> thin() {
   return {
       {Float, 0, 5, "$1 = $normed; $2 = $projected; $3 = $ended"},
-      {Float, 0, 5, "$1 = {$normed|?[$Rows, $Depth]}; $2 = $projected; $3 = $ended; $4 = $projected; $5 = {$4|$4 * 2|$2 + $4|cat([$2, $4], -1)}"},
+      {Float, 0, 5, "$1 = {$normed|?[$Rows, $Depth]}; $2 = $projected; $3 = $ended; $4 = $projected; $5 = {$4|$4 * 2|$2 + $4|$4 * flip($2, [1])|cat([$2, $4], -1)}"},
       {Float, 0, 5, "$1 = $normed; $2 = silu($projected) * $projected{| + $1[:, :$Wide]| + $1[:, :1]}"},
       {Float, 0, 5, "$1 = $normed; $2 = $projected; $3 = $ended; "
                     "$4 = {index_copy|index_add}(?[$Rows, 3, $Wide], 1, ?i[1] % 3, unsqueeze({$2|$3}, 1))"},
