@@ -22,6 +22,17 @@ constexpr double kLeastDepth = 128;
 constexpr double kLeastColumns = 32;
 constexpr std::size_t kMostSums = 2;
 
+/// A reduction seems to vary along all axes, but only what it reduces can make it do so.
+AxisSet axesBehind(const loop::Nest& nest, const loop::Dependence& dependence, NodeId root) {
+  const std::vector<bool> needed = loop::reachableFrom(nest.nodes, {{root}}, true);
+  AxisSet axes = 0;
+  for (NodeId id = 0; id <= root; ++id) {
+    if (!needed[id]) continue;
+    for (const Index& index : nest.nodes[id].indices) axes |= dependence.of(index);
+  }
+  return axes;
+}
+
 }  // namespace
 
 std::optional<ThinProduct> findThinProduct(const loop::Nest& nest, const Context& context) {
@@ -43,20 +54,12 @@ std::optional<ThinProduct> findThinProduct(const loop::Nest& nest, const Context
       return std::nullopt;
     NodeId rows = sum->sides[0].front();
     NodeId matrix = sum->sides[1].front();
-    // A reduction seems to vary along all axes, but only what it reduces can make it do so.
-    const auto axesOf = [&](NodeId factor) {
-      const std::vector<bool> needed = loop::reachableFrom(nest.nodes, {{factor}}, true);
-      AxisSet axes = 0;
-      for (NodeId used = 0; used <= factor; ++used) {
-        for (const Index& index : nest.nodes[used].indices) {
-          if (needed[used]) axes |= dependence.of(index);
-        }
-      }
-      return axes & outer;
-    };
+    const auto axesOf = [&](NodeId factor) { return axesBehind(nest, dependence, factor) & outer; };
     if (extentOf(axesOf(rows)) > extentOf(axesOf(matrix))) std::swap(rows, matrix);
     const bool isFirst = thin.sums.empty();
+    // Only a load that varies along the depth gives zeros beyond it.
     if (nest.nodes[matrix].kind != NodeKind::Load || nest.nodes[matrix].guard ||
+        (dependence.of(matrix) & dependence.reduced()) == 0 ||
         (axesOf(rows) & axesOf(matrix)) != 0 ||
         (!isFirst && (rows != thin.rows || axesOf(matrix) != thin.columnAxes)))
       return std::nullopt;

@@ -133,17 +133,8 @@ class Finder {
 
   /// With all the readers that can end a product, unless a column would be computed twice.
   std::optional<ThinGroup> withEndings(const ThinGroup& bare) const {
-    std::set<std::size_t> readers;
-    for (const std::size_t product : bare.steps) {
-      for (const BufferId result : effects_[product].writes) {
-        for (const std::size_t step : readersOf(result)) {
-          if (step > product && step < product + kReach && nests_[step] != nullptr)
-            readers.insert(step);
-        }
-      }
-    }
     ThinGroup group{.steps = bare.steps};
-    for (const std::size_t step : readers) {
+    for (const std::size_t step : nearReadersOf(bare)) {
       const auto endings = asEndings(*nests_[step], bare.work.products, context_);
       if (!endings) continue;
       group.steps.push_back(step);
@@ -171,6 +162,19 @@ class Finder {
     const bool fits = group.work.products.size() <= kMostProducts &&
                       matrixElementsOf(group.work) <= matrixElementsOf(bare.work);
     return fits ? std::optional(std::move(group)) : std::nullopt;
+  }
+
+  std::set<std::size_t> nearReadersOf(const ThinGroup& bare) const {
+    std::set<std::size_t> readers;
+    for (const std::size_t product : bare.steps) {
+      for (const BufferId result : effects_[product].writes) {
+        for (const std::size_t step : readersOf(result)) {
+          if (step > product && step < product + kReach && nests_[step] != nullptr)
+            readers.insert(step);
+        }
+      }
+    }
+    return readers;
   }
 
   std::span<const std::size_t> readersOf(BufferId buffer) const {

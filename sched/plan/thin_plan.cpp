@@ -57,11 +57,11 @@ void assignLayouts(Thin::Product& product, const Thin& thin, const Shape& shape)
   const Point once = step.sums.extents();
   const int stacked = static_cast<int>(product.sums.size());
   const int alongColumns = matrix.vectorDimension == Thin::kFree ? matrix.lanes : 1;
-  const auto ownColumns = std::ranges::count_if(step.operands[0].registers, &Point::row);
+  const int ownColumns = 1 << std::ranges::count_if(step.operands[0].registers, &Point::row);
 
   product.held = step.sums;
   extend(product.held.registers,
-         stepsOf({once.row, 0}, std::max(1, stacked * alongColumns >> ownColumns)));
+         stepsOf({once.row, 0}, std::max(1, stacked * alongColumns / ownColumns)));
   extend(product.held.registers,
          stepsOf({0, once.column}, std::max(1, thin.mostRows / once.column)));
   product.results = product.held;
@@ -71,6 +71,7 @@ void assignLayouts(Thin::Product& product, const Thin& thin, const Shape& shape)
     extend(layout.threads, stepsOf({0, step.depth() * shape.steps}, shape.warps));
   }
 
+  // A thread's vector comes first, then its warp's other lanes, so that a load is of whole sectors.
   const Layout loads = product.operands[0];
   std::vector<Point> ofDepth = loads.registers;
   std::erase_if(ofDepth, [](Point bit) { return bit.column == 0; });
