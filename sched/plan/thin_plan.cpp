@@ -16,7 +16,9 @@ using tile::Point;
 using tile::stepsOf;
 using tile::Thin;
 
-constexpr int kBaseRegisters = 32;
+constexpr int kBaseRegisters = 40;
+/// Of the rows, for one thread. With more, the block is slow to start on the matrices.
+constexpr int kMostElementsEach = 64;
 /// Room for the partial results of the rows' reductions.
 constexpr int kExchangeBytes = 4096;
 
@@ -109,13 +111,15 @@ Thin withShape(Thin thin, int depth, const Shape& shape, const Target& target) {
 }
 
 bool fits(const Thin& thin, const Target& target) {
+  if (thin.rows.registerCount() > kMostElementsEach) return false;
   const int bytes = byteSize(thin.step->type);
   // A row's elements are widened for its statistics, and the first batch is on its way by then.
   int registers = 0;
   for (const Thin::Product& product : thin.products) {
     const int batch = product.operands[0].registerCount() * bytes / 4;
-    const int multiplying =
-        product.held.registerCount() + product.operands[1].registerCount() * bytes / 4;
+    const bool isRearranged = product.matrices.front().body.vectorDimension == Thin::kFree;
+    const int multiplying = (isRearranged ? batch : 0) + product.held.registerCount() +
+                            product.operands[1].registerCount() * bytes / 4;
     registers = std::max(registers, batch + std::max(thin.rows.registerCount(), multiplying));
   }
   const int sharedBytes = thin.mostRows * thin.rowStride * bytes +
