@@ -9,6 +9,7 @@
 #include "sched/analysis/accesses.h"
 #include "sched/fusion/endings.h"
 #include "sched/fusion/fusion.h"
+#include "sched/plan/plan.h"
 #include "sched/plan/thin_form.h"
 
 namespace gpucg::sched {
@@ -92,7 +93,7 @@ class Finder {
     std::string_view obstacle;
     for (std::optional<ThinGroup> group :
          {ended ? withSource(*ended) : std::nullopt, withSource(bare), ended}) {
-      if (!group || !suitsThinKernel(group->work, context_)) continue;
+      if (!group || planThin(group->work, Guards(context_, kHintedLatitude), {}).empty()) continue;
       if (!pays(*group, bare)) {
         obstacle = "it would lose more than the launches take";
       } else if (!isSafe(group->work)) {

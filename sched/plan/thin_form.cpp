@@ -143,9 +143,4 @@ double thinSurchargeOf(const ThinWork& work, const Context& context) {
          kReadingSurcharge * readingSecondsOf(work, context);
 }
 
-bool suitsThinKernel(const ThinWork& work, const Context& context) {
-  Guards guards(context, kHintedLatitude);
-  return thinFormOf(work, guards).has_value();
-}
-
 }  // namespace gpucg::sched

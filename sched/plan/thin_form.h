@@ -17,7 +17,4 @@ double readingSecondsOf(const ThinWork& work, const Context& context);
 /// What a thin kernel takes beyond a plain product of stored rows.
 double thinSurchargeOf(const ThinWork& work, const Context& context);
 
-/// Whether it has a form at the hints.
-bool suitsThinKernel(const ThinWork& work, const Context& context);
-
 }  // namespace gpucg::sched

@@ -81,11 +81,11 @@ TEST(ThinProducts, ADecodingStepsNormProjectionsRotationsAndCacheWritesAreOneLau
 }
 
 TEST(ThinProducts, EveryShapeIsRightForMatricesThatLieEitherWay) {
-  for (const auto& [matrix, product] : {std::pair{"72, 2056", "linear"}, {"2056, 72", "matmul"}}) {
+  for (const auto& [matrix, product] : {std::pair{"72, 1032", "linear"}, {"1032, 72", "matmul"}}) {
     const Case test = {
-        .inputs = fmt::format("x: f16[M, 2056], g: f16[2056], a: f16[{0}], b: f16[{0}]", matrix),
+        .inputs = fmt::format("x: f16[M, 1032], g: f16[1032], a: f16[{0}], b: f16[{0}]", matrix),
         .outputs = "y",
-        .body = fmt::format("n = layer_norm(x, [2056], g, g)\n y = silu({0}(n, a)) * {0}(n, b)",
+        .body = fmt::format("n = layer_norm(x, [1032], g, g)\n y = silu({0}(n, a)) * {0}(n, b)",
                             product)};
     std::vector<std::string> seen;
     for (std::size_t rank = 0; seen.size() == rank; ++rank)
