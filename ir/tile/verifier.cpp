@@ -118,6 +118,7 @@ class Verifier {
     expect(product.roles.has_value() == attention.step().readsShared, "the step needs other warps");
     expect(product.stages >= 2 && (!product.roles || !attention.passage),
            "the weights have no way to the step");
+    expect(attention.softmax || attention.rows.stores.empty(), "a row's store is never done");
     expect(!attention.softmax || attention.sums.size() == 1, "a softmax has several sums");
     for (const Attention::Matrix& matrix : attention.matrices) {
       expect(attention.step().takes(matrix.operand.direction), "the step cannot read a matrix");

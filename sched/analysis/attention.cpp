@@ -245,6 +245,8 @@ class Recogniser {
       if (nodes_[id].kind == NodeKind::Reduce) return false;
       for (const NodeId use : loop::usesOf(nodes_[id])) isNeeded[use] = true;
     }
+    // Only the end of a softmax stores anything for a row.
+    if (!found_.softmax && !found_.rowStores.empty()) return false;
     return found_.rowStores.size() < nest_.stores.size();
   }
 

@@ -36,6 +36,13 @@ std::vector<Found> allFound() {
        R"(graph g(q: f32[3, 2], k: f32[2, 2], v: f32[2, 2]) -> (y) {
          y = f32(softmax(f64(q @ k), -1)) @ v
        })"},
+      {"row_store_beside_products_with_no_softmax",
+       R"(graph g(q: f32[1, 2, 2, 2], k: f32[1, 2, N, 2], v: f32[1, 2, N, E], w: f32[1, 2, 2, E]) -> (y) {
+         hint N = 128, E = 2048
+         a = scaled_dot_product_attention(q, k, v)
+         y = scaled_dot_product_attention(a, w, a)
+       })",
+       {{"N", 5}, {"E", 300}}},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1
