@@ -166,6 +166,20 @@ TEST_F(Tuning, KeepsTheModelsChoiceOverNoise) {
   EXPECT_EQ(compiled(kSoftmax).kernels.at(0).choice, 0);
 }
 
+TEST_F(Tuning, PrefersASteadyCandidateToAnErraticOneWithABetterMedian) {
+  Tuned result = compiled(kSoftmax);
+  const std::string erratic = result.kernels.at(0).offers[1].summary;
+  std::size_t samples = 0;
+  const auto clock = [&](const Workload& workload) {
+    constexpr std::array kErratic = {0.9e-5, 0.97e-5, 1.2e-5};
+    return workload.name == erratic ? kErratic[samples++ % kErratic.size()] : 1e-5;
+  };
+  tuner().tune(result, simulator, clock, {.candidates = 3});
+  const TunableKernel& kernel = result.kernels.at(0);
+  EXPECT_LT(kernel.trial->candidates[1].timing->seconds, 0.98e-5);
+  EXPECT_EQ(kernel.choice, 0);
+}
+
 TEST_F(Tuning, NeitherTimesNorStoresWhatIsWrong) {
   Tuned wrong = compiled(kSoftmax);
   for (loop::Nest& nest : wrong.compilation.source.module.nests) {

@@ -132,7 +132,8 @@ void Tuner::record(TunableKernel& kernel, const TuneOptions& options) {
   Times times;
   for (const Candidate& candidate : kernel.trial->candidates) {
     std::optional<double>& seconds = times[candidate.offer.summary];
-    if (candidate.timing) seconds = candidate.timing->seconds;
+    // An erratic candidate can have a lucky median, and be far slower in use.
+    if (candidate.timing) seconds = candidate.timing->seconds * (1 + candidate.timing->spread);
   }
   const auto hasFailed = [](const Candidate& candidate) { return !candidate.timing; };
   if (const auto failed = std::ranges::count_if(kernel.trial->candidates, hasFailed); failed > 0) {
