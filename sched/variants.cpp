@@ -113,6 +113,7 @@ Planner plannerOf(const loop::Nest& nest) {
             return {planSweep(nest, guards, choose)};
           },
           .forAllSizes = [&](const Guards& guards, const Chooser& choose) -> Plans {
+            if (has(nest, loop::NodeKind::Sort)) return sortsForAllSizes(nest, guards, choose);
             if (!nest.inner.empty()) return attentionForAllSizes(nest, guards, choose);
             if (findContraction(nest)) return productsForAllSizes(nest, guards, choose);
             if (has(nest, loop::NodeKind::Scan)) return scansForAllSizes(nest, guards);

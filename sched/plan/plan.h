@@ -56,6 +56,10 @@ std::vector<Plan> attentionForAllSizes(const loop::Nest& nest, const Guards& gua
 Plan planScan(const loop::Nest& nest, const Guards& guards, const Chooser& choose);
 std::vector<Plan> scansForAllSizes(const loop::Nest& nest, const Guards& guards);
 
+Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choose);
+std::vector<Plan> sortsForAllSizes(const loop::Nest& nest, const Guards& guards,
+                                   const Chooser& choose);
+
 /// Nothing unless patches need far fewer accesses than plain vectors. Each thread does the whole of
 /// any reduction.
 std::optional<Plan> planPatches(const loop::Nest& nest, const Guards& guards,
@@ -74,6 +78,5 @@ std::vector<Plan> planThin(const ThinWork& work, const Guards& guards, const Cho
 /// Nothing unless the nest is elementwise, and reads across the direction in which it writes.
 std::optional<Plan> planTransposition(const loop::Nest& nest, const Guards& guards,
                                       const Chooser& choose = {});
-Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choose);
 
 }  // namespace gpucg::sched

@@ -12,6 +12,7 @@ namespace {
 using tile::Sorting;
 using tile::Sweep;
 
+constexpr std::int64_t kShortestRun = 2;
 constexpr std::int64_t kLongestSharedRun = 2048;
 /// A block takes several short rows, up to this many elements.
 constexpr std::int64_t kBlockElements = 512;
@@ -27,9 +28,9 @@ std::int64_t powerOfTwoFor(double count) {
       std::bit_ceil(static_cast<std::uint64_t>(std::clamp<double>(count, 1, kLongestRow))));
 }
 
-}  // namespace
-
-Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choose) {
+/// For many rows of at most `longest` elements, or else for the hinted sizes.
+Plan planRuns(const loop::Nest& nest, const Guards& guards, const Chooser& choose,
+              std::optional<std::int64_t> longest) {
   const Context& context = guards.context();
   const loop::Dependence dependence(nest);
   const Region region{.nest = &nest,
@@ -43,15 +44,20 @@ Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choos
   const Index rows = sorting.body.dimensions[Sweep::kRow].extent;
   const Index length = sorting.body.dimensions[Sweep::kColumn].extent;
 
-  sorting.run =
-      std::clamp<std::int64_t>(powerOfTwoFor(context.hints(length)), 2, kLongestSharedRun);
-  const bool fits =
-      context.hints(length) <= kLongestSharedRun && plan.guards.atMost(length, sorting.run);
+  if (longest) plan.guards.require(lessEqual(length, *longest));
+  const double typicalLength = longest ? static_cast<double>(*longest) : context.hints(length);
+  const double typicalRows = longest ? kBlockElements : context.hints(rows);
+
+  sorting.run = std::clamp(powerOfTwoFor(typicalLength), kShortestRun, kLongestSharedRun);
+  const bool fits = typicalLength <= kLongestSharedRun && plan.guards.atMost(length, sorting.run);
   if (!fits) sorting.run = kLongestSharedRun;
+  // A network costs the same however empty it is, so shorter rows are left to smaller ones.
+  if (guards.latitude().boundedRows && sorting.run > kShortestRun)
+    plan.guards.require(less(sorting.run / 2, length));
   const std::int64_t fewest = 2 * std::int64_t{context.target->warpSize};
   const std::int64_t elements =
-      std::clamp(sorting.run * powerOfTwoFor(std::min<double>(context.hints(rows), kBlockElements)),
-                 fewest, std::max(kBlockElements, sorting.run));
+      std::clamp(sorting.run * powerOfTwoFor(std::min<double>(typicalRows, kBlockElements)), fewest,
+                 std::max(kBlockElements, sorting.run));
   sorting.rows = static_cast<int>(elements / sorting.run);
   std::vector<int> blocks = {std::min(static_cast<int>(elements / 2), kMostThreads)};
   while (blocks.size() < kBlockSizes && blocks.back() > context.target->warpSize) {
@@ -97,6 +103,27 @@ Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choos
                              .summary = fmt::format("merge into runs of {}", sorting.run)});
   }
   return plan;
+}
+
+}  // namespace
+
+Plan planSort(const loop::Nest& nest, const Guards& guards, const Chooser& choose) {
+  return planRuns(nest, guards, choose, std::nullopt);
+}
+
+std::vector<Plan> sortsForAllSizes(const loop::Nest& nest, const Guards& guards,
+                                   const Chooser& choose) {
+  const Index length = loop::volumeOf(nest.reduced);
+  std::vector<Plan> plans;
+  for (std::int64_t longest = kShortestRun; longest < kLongestSharedRun; longest *= 2) {
+    const std::optional<bool> fits = guards.facts().decide(lessEqual(length, longest));
+    if (length.asConstant() || fits == false) continue;
+    plans.push_back(planRuns(nest, guards, choose, longest));
+    plans.back().candidates = 0;
+    if (fits) return plans;
+  }
+  plans.push_back(planSort(nest, guards, choose));
+  return plans;
 }
 
 }  // namespace gpucg::sched

@@ -124,6 +124,18 @@ std::vector<Case> orderings() {
       {"running_positions", "x: i8[R, C]", "v, p", "v, p = cummax(x, dim=1)", any},
       {"scan_of_a_scan", "x: i32[R, C]", "y", "y = cumsum(cumsum(x, dim=1), dim=1)", any},
       {"sorts", "x: f16[R, C]", "v, p", "v, p = sort(x, dim=1, descending=true)", any},
+      {"sorts_of_every_class", "x: f32[R, C]", "p", "p = argsort(x, dim=1)",
+       matrices({{2, 700},
+                 {300, 2},
+                 {130, 3},
+                 {70, 8},
+                 {33, 9},
+                 {17, 32},
+                 {9, 33},
+                 {5, 128},
+                 {3, 129},
+                 {2, 512},
+                 {2, 1025}})},
       {"column_sorts", "x: i64[C, R]", "p", "p = argsort(x, dim=0)", any},
       {"merged_sorts", "x: f32[R, C], n: i8[R, C]", "p, q",
        "p = argsort(x, dim=1)\n q = argsort(n, dim=1)", merged},
@@ -212,6 +224,29 @@ TEST_P(KernelsTest, AreRightForAmd) {
       SCOPED_TRACE(testing::Message() << arch << ", rank " << rank);
       amd.expectRight(amd.compile(test, {.rank = rank}),
                       std::span(test.sizes).first(isFullRun() ? 3 : 1));
+    }
+  }
+}
+
+template <typename Kind>
+const Kind& firstOf(const std::vector<program::Step>& steps) {
+  return std::get<Kind>(*std::ranges::find_if(
+      steps, [](const program::Step& step) { return std::holds_alternative<Kind>(step); }));
+}
+
+TEST(Sorts, TakeTheSmallestNetworkWhateverTheHint) {
+  for (const std::int64_t hint : {3, 100, 2048, 100'000}) {
+    const tools::Compilation compilation = Harness("sm_80").compile(
+        {"", "x: f32[R, C]", "p", "p = argsort(x, dim=1)", matrices({{64, hint}})});
+    const program::Program& program = compilation.program();
+    const auto& choice = firstOf<program::Choose>(program.steps);
+    for (std::int64_t length = 2; length <= 2048; ++length) {
+      const auto taken = std::ranges::find_if(choice.variants, [&](const auto& variant) {
+        return passes(variant, {{"R", 64}, {"C", length}});
+      });
+      const std::string& tile = program.kernels[firstOf<program::Launch>(taken->steps).kernel].tile;
+      ASSERT_EQ(std::stoul(tile.substr(tile.find('x') + 1)), std::bit_ceil<std::size_t>(length))
+          << tile;
     }
   }
 }
