@@ -51,7 +51,7 @@ class Tuning : public testing::Test {
   void tune(Tuned& tuned, std::size_t rank, const TuneOptions& how = {.candidates = 3}) {
     const auto clock = [&](const Workload& workload) {
       if (timed.insert(workload.name).second) {
-        workload.reset(workload.copies - 1);
+        if (workload.reset) workload.reset(workload.copies - 1);
         workload.start(workload.copies - 1);
       }
       const bool wins = std::ranges::any_of(tuned.kernels, [&](const TunableKernel& kernel) {
@@ -88,7 +88,8 @@ TEST_F(Tuning, TakesTheFastestAndRemembersIt) {
   EXPECT_EQ(timed.size(), 3);
   EXPECT_EQ(fresh.kernels.at(0).choice, 2);
   EXPECT_NE(codeOf(fresh), codeOf(before));
-  EXPECT_THAT(trialText(fresh.kernels[0]), testing::ContainsRegex("\\* +10.0 +100.0% +0.0% +3 "));
+  EXPECT_THAT(trialText(fresh.kernels[0]),
+              testing::ContainsRegex("\\* +10.0 +100.0% +0.0% +- +3 "));
 
   timed.clear();
   const Tuned again = tuned(kSoftmax, 1);
@@ -176,7 +177,7 @@ TEST_F(Tuning, PrefersASteadyCandidateToAnErraticOneWithABetterMedian) {
   };
   tuner().tune(result, simulator, clock, {.candidates = 3});
   const TunableKernel& kernel = result.kernels.at(0);
-  EXPECT_LT(kernel.trial->candidates[1].timing->seconds, 0.98e-5);
+  EXPECT_LT(kernel.trial->candidates[1].standing->timing.seconds, 0.98e-5);
   EXPECT_EQ(kernel.choice, 0);
 }
 
@@ -302,7 +303,7 @@ TEST(Race, SeesThroughDriftAndOutliersAndDropsTheSlow) {
   for (std::size_t i = 0; i < truth.size(); ++i) workloads[i].name = std::to_string(i);
   std::vector<int> samples(truth.size());
   int tick = 0;
-  const std::vector<Timing> timings = race(workloads, [&](const Workload& workload) {
+  const std::vector<Standing> standings = race(workloads, [&](const Workload& workload) {
     const int id = std::stoi(workload.name);
     ++samples[id];
     ++tick;
@@ -310,9 +311,58 @@ TEST(Race, SeesThroughDriftAndOutliersAndDropsTheSlow) {
     return truth[id] * drift * (tick % 17 == 0 ? 3 : 1);
   });
   for (std::size_t i = 0; i < truth.size(); ++i) {
-    EXPECT_NEAR(timings[i].seconds / timings[2].seconds / (truth[i] / truth[2]), 1, 0.009) << i;
+    const double ratio = standings[i].timing.seconds / standings[2].timing.seconds;
+    EXPECT_NEAR(ratio / (truth[i] / truth[2]), 1, 0.009) << i;
   }
   EXPECT_LT(3 * samples[1], samples[2]);
+}
+
+/// A card that slows as it works, and under a steady load slows some workloads further.
+class RaceUnderLoad : public testing::Test {
+ protected:
+  struct Speed {
+    double alone;
+    double loaded;
+  };
+
+  std::vector<Standing> run(const std::vector<Speed>& speeds) {
+    std::vector<Workload> workloads(speeds.size(), prototype);
+    for (std::size_t i = 0; i < speeds.size(); ++i) workloads[i].name = std::to_string(i);
+    return race(workloads, [&](const Workload& workload) {
+      const Speed& speed = speeds[std::stoi(workload.name)];
+      for (int copy = 0; copy < workload.copies; ++copy) workload.start(copy);
+      return workload.copies > prototype.copies ? speed.loaded * (1 + 0.02 * ++stints)
+                                                : speed.alone;
+    });
+  }
+
+  static std::ptrdiff_t winnerOf(const std::vector<Standing>& standings) {
+    return std::ranges::min_element(standings, {}, &Standing::seconds) - standings.begin();
+  }
+
+  Workload prototype = {.copies = 2, .start = [](int copy) { EXPECT_LT(copy, 2); }};
+  int stints = 0;
+};
+
+TEST_F(RaceUnderLoad, IsWonByTheFastestThatStaysAhead) {
+  const auto standings =
+      run({{1e-3, 1e-3}, {0.95e-3, 1.15e-3}, {0.96e-3, 1.1e-3}, {0.97e-3, 0.97e-3}, {0.99e-3, 1}});
+  EXPECT_EQ(winnerOf(standings), 3);
+  EXPECT_NEAR(standings[1].sustained.value(), 1.15, 1e-9);
+  EXPECT_NEAR(standings[3].seconds, 0.97e-3, 1e-9);
+  EXPECT_FALSE(standings[4].sustained);
+}
+
+TEST_F(RaceUnderLoad, IsWonByTheFirstIfNoneStaysAhead) {
+  EXPECT_EQ(winnerOf(run({{1e-3, 1e-3}, {0.98e-3, 1.15e-3}})), 0);
+}
+
+TEST_F(RaceUnderLoad, IsSparedWhereItCannotChangeTheWinnerOrCannotRun) {
+  EXPECT_EQ(winnerOf(run({{1e-3, 1e-3}, {1.02e-3, 1e-3}})), 0);
+  EXPECT_EQ(winnerOf(run({{1e-5, 1e-5}, {0.9e-5, 1}})), 1);
+  prototype.reset = [](int) {};
+  EXPECT_EQ(winnerOf(run({{1e-3, 1e-3}, {0.9e-3, 1}})), 1);
+  EXPECT_EQ(stints, 0);
 }
 
 }  // namespace

@@ -23,12 +23,13 @@ Json candidateJson(const Candidate& candidate) {
                {"estimate_us", candidate.offer.seconds * 1e6},
                {"compile_ms", candidate.compileSeconds * 1e3},
                {"load_ms", candidate.loadSeconds * 1e3}};
-  if (!candidate.timing) {
+  if (!candidate.standing) {
     json["fault"] = candidate.fault;
-  } else {
-    json.update(
-        {{"time_us", candidate.timing->seconds * 1e6}, {"spread", candidate.timing->spread}});
+    return json;
   }
+  const auto& [timing, sustained, seconds] = *candidate.standing;
+  json.update({{"time_us", timing.seconds * 1e6}, {"spread", timing.spread}});
+  if (sustained) json["sustained"] = *sustained;
   return json;
 }
 

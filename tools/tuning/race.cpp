@@ -1,6 +1,7 @@
 #include "tools/tuning/race.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <random>
@@ -17,6 +18,11 @@ constexpr double kFinalistMargin = 1.1;
 constexpr double kSecondsForFinals = 0.25;
 /// Events may be too coarse to see a kernel at all.
 constexpr double kLeastSeconds = 1e-9;
+
+/// Behind shorter calls the host would not keep up, and the cache would keep their inputs.
+constexpr double kLeastSustainedSeconds = 1e-4;
+constexpr double kStintSeconds = 0.02;
+constexpr std::size_t kStints = 3;
 
 /// Seconds, by workload.
 using Round = std::map<std::size_t, double>;
@@ -41,10 +47,7 @@ std::vector<Timing> levelled(std::span<const Round> rounds, std::span<const Timi
   return mapped(samples, summarize);
 }
 
-}  // namespace
-
-std::vector<Timing> race(std::span<const Workload> workloads, const Clock& clock) {
-  if (workloads.empty()) return {};
+std::vector<Timing> sprint(std::span<const Workload> workloads, const Clock& clock) {
   std::vector<std::size_t> running(workloads.size());
   std::iota(running.begin(), running.end(), 0);
   std::mt19937 random;
@@ -72,6 +75,47 @@ std::vector<Timing> race(std::span<const Workload> workloads, const Clock& clock
     rounds.push_back(runRound());
   }
   return levelled(rounds, heats);
+}
+
+/// The challenger's time over the holder's, as they take turns without pause.
+double duel(const Workload& holder, const Workload& challenger, double secondsPerCall,
+            const Clock& clock) {
+  const auto stint = [&](const Workload& workload) {
+    Workload repeated = workload;
+    repeated.copies = static_cast<int>(std::ceil(kStintSeconds / secondsPerCall));
+    repeated.start = [&](int call) { workload.start(call % workload.copies); };
+    return std::max(kLeastSeconds, clock(repeated));
+  };
+  // The card slows as it warms, so each of the challenger's turns lies between two of the holder's.
+  stint(challenger);
+  double before = stint(holder);
+  std::vector<double> ratios;
+  while (ratios.size() < kStints) {
+    const double own = stint(challenger);
+    const double after = stint(holder);
+    ratios.push_back(own / std::midpoint(before, after));
+    before = after;
+  }
+  return medianOf(ratios);
+}
+
+}  // namespace
+
+std::vector<Standing> race(std::span<const Workload> workloads, const Clock& clock) {
+  if (workloads.empty()) return {};
+  // An erratic workload can have a lucky median, and be far slower in use.
+  std::vector<Standing> standings = mapped(sprint(workloads, clock), [](const Timing& timing) {
+    return Standing{.timing = timing, .seconds = timing.seconds * (1 + timing.spread)};
+  });
+  const Standing& holder = standings.front();
+  if (workloads.front().reset || holder.timing.seconds < kLeastSustainedSeconds) return standings;
+  for (;;) {
+    const auto leader = std::ranges::min_element(standings, {}, &Standing::seconds);
+    if (leader == standings.begin() || leader->sustained) return standings;
+    leader->sustained = duel(workloads.front(), workloads[leader - standings.begin()],
+                             holder.timing.seconds, clock);
+    leader->seconds = std::max(leader->seconds, holder.seconds * *leader->sustained);
+  }
 }
 
 }  // namespace gpucg::tools

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,10 +12,23 @@ namespace gpucg::tools {
 /// Runs all the copies of a workload once, from a cold cache, and gives the seconds that each took.
 using Clock = std::function<double(const Workload&)>;
 
+/// How a workload did against the others.
+struct Standing {
+  Timing timing;
+  /// Its time over the first workload's, under a steady load.
+  std::optional<double> sustained;
+  /// The time that it competes with: the worse of the two, and with the spread added.
+  double seconds = 0;
+};
+
 /// Times workloads against each other, on a device whose speed may drift.
 ///
 /// Each round takes one sample of each. After a few, only those near the best go on. A sample
 /// counts relative to its round, so a slow spell favours none.
-std::vector<Timing> race(std::span<const Workload> workloads, const Clock& clock);
+///
+/// Some workloads that win alone lose when their calls follow each other, or when the card is at
+/// its power limit. So a long one must also beat the first under a steady load, unless it has a
+/// `reset`, which allows no such load.
+std::vector<Standing> race(std::span<const Workload> workloads, const Clock& clock);
 
 }  // namespace gpucg::tools

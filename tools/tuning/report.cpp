@@ -35,28 +35,33 @@ std::string trialText(const TunableKernel& kernel) {
     return fmt::format("{} is not tuned: {}\n", labelOf(kernel), trial.obstacle);
   }
   const auto secondsOf = [&](std::size_t rank) {
-    return trial.candidates[rank].timing.value_or(Timing{HUGE_VAL}).seconds;
+    const std::optional<Standing>& standing = trial.candidates[rank].standing;
+    return standing ? standing->timing.seconds : HUGE_VAL;
   };
   std::vector<std::size_t> ranks(trial.candidates.size());
   std::iota(ranks.begin(), ranks.end(), 0);
   std::ranges::stable_sort(ranks, {}, secondsOf);
 
-  std::vector<Row> rows = {{"", "us", "of best", "spread", "rank", "estimate", "candidate"}};
+  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
+  std::vector<Row> rows = {
+      {"", "us", "of best", "spread", "sustained", "rank", "estimate", "candidate"}};
   for (const std::size_t rank : ranks) {
     const Candidate& candidate = trial.candidates[rank];
-    const std::optional<Timing>& timing = candidate.timing;
-    rows.push_back(
-        {timing && rank == kernel.choice ? "*" : "", timing ? microseconds(timing->seconds) : "-",
-         timing ? fmt::format("{:.1f}%", 100 * secondsOf(ranks.front()) / timing->seconds) : "-",
-         timing ? fmt::format("{:.1f}%", 100 * timing->spread) : "-", std::to_string(rank + 1),
-         microseconds(candidate.offer.seconds),
-         candidate.offer.summary + (timing ? "" : " (" + candidate.fault + ")")});
+    Row& row = rows.emplace_back(Row{"", "-", "-", "-", "-"});
+    if (const std::optional<Standing>& standing = candidate.standing) {
+      row = {rank == kernel.choice ? "*" : "", microseconds(secondsOf(rank)),
+             percent(secondsOf(ranks.front()) / secondsOf(rank)), percent(standing->timing.spread),
+             standing->sustained ? percent(*standing->sustained) : "-"};
+    }
+    row.insert(row.end(), {std::to_string(rank + 1), microseconds(candidate.offer.seconds),
+                           candidate.offer.summary +
+                               (candidate.standing ? "" : " (" + candidate.fault + ")")});
   }
   return fmt::format(
       "{}: {}\n{} of {} candidates: compiled in {:.2f} s, checked in {:.2f} s, timed in {:.2f} "
       "s\n{}",
       labelOf(kernel), kernel.key.inputs, ranks.size(), kernel.offers.size(), trial.compileSeconds,
-      trial.checkSeconds, trial.timeSeconds, formatTable(rows, "<>>>>><"));
+      trial.checkSeconds, trial.timeSeconds, formatTable(rows, "<>>>>>><"));
 }
 
 }  // namespace gpucg::tools

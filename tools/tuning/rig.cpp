@@ -87,11 +87,13 @@ Workload Rig::workload(runtime::Executor& executor, std::string name) {
     replica.poisons = false;
     executor.start({replica.arguments.views(), replica.arguments.scalars()}, replica);
   };
-  return {.copies = copies_,
-          .launches = static_cast<int>(plan.launches.size()),
-          .start = start,
-          .reset = [this](int copy) { restoreUpdated(replicas_[copy].arguments); },
-          .name = std::move(name)};
+  Workload workload = {.copies = copies_,
+                       .launches = static_cast<int>(plan.launches.size()),
+                       .start = start,
+                       .name = std::move(name)};
+  if (!module_->mutations.empty())
+    workload.reset = [this](int copy) { restoreUpdated(replicas_[copy].arguments); };
+  return workload;
 }
 
 }  // namespace gpucg::tools

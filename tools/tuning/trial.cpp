@@ -241,8 +241,8 @@ class TrialRun {
           rig_->workload(programs_[i].executable->executor(), candidate.offer.summary));
       if (workloads.back().launches == 0) unsupported({}, "at these sizes it has nothing to do");
     }
-    const std::vector<Timing> timings = race(workloads, options_.clock);
-    for (std::size_t i = 0; i < runners.size(); ++i) runners[i]->timing = timings[i];
+    const std::vector<Standing> standings = race(workloads, options_.clock);
+    for (std::size_t i = 0; i < runners.size(); ++i) runners[i]->standing = standings[i];
   }
 
   const Excerpt& excerpt_;

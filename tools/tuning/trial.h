@@ -17,7 +17,7 @@ namespace gpucg::tools {
 
 struct Candidate {
   sched::Offer offer;
-  std::optional<Timing> timing;
+  std::optional<Standing> standing;
   std::string fault;  ///< Why it has no time.
   std::optional<eval::Mismatch> mismatch;
 

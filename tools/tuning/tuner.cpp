@@ -132,10 +132,9 @@ void Tuner::record(TunableKernel& kernel, const TuneOptions& options) {
   Times times;
   for (const Candidate& candidate : kernel.trial->candidates) {
     std::optional<double>& seconds = times[candidate.offer.summary];
-    // An erratic candidate can have a lucky median, and be far slower in use.
-    if (candidate.timing) seconds = candidate.timing->seconds * (1 + candidate.timing->spread);
+    if (candidate.standing) seconds = candidate.standing->seconds;
   }
-  const auto hasFailed = [](const Candidate& candidate) { return !candidate.timing; };
+  const auto hasFailed = [](const Candidate& candidate) { return !candidate.standing; };
   if (const auto failed = std::ranges::count_if(kernel.trial->candidates, hasFailed); failed > 0) {
     const auto first = std::ranges::find_if(kernel.trial->candidates, hasFailed);
     warnOnce(fmt::format("{} of the {} candidates for {} failed, first '{}': {}", failed,
