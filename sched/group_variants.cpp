@@ -92,19 +92,6 @@ void generateSideBySide(const Group& group, std::size_t number, const Context& c
   generated.together.push_back(std::move(*combined));
 }
 
-Variants generateCrossing(const Group& group, std::size_t number, const Context& context,
-                          const Advice& advice) {
-  const std::string name = kernelName(group.crossing->rows, number, context) + "_crossing";
-  Family family = exactFamilyOf(group.crossing->rows, context);
-  Crossing crossing = *group.crossing;
-  crossing.rows = family.pattern.nest;
-  adopt(crossing.columns, family, context);
-  const Original original{
-      &family, name,
-      generateVariants(crossing, name, contextOf(family, context), advice.on(name, group.nests))};
-  return original.boundTo(family.members, name, context).first;
-}
-
 /// Makes the nests use buffers of their own, and binds what `generate` makes of them.
 Variants generateTogether(
     std::vector<loop::Nest> nests, const std::string& name, const Context& context,
@@ -114,6 +101,19 @@ Variants generateTogether(
   for (loop::Nest& nest : std::span(nests).subspan(1)) adopt(nest, family, context);
   const Original original{&family, name, generate(nests, contextOf(family, context))};
   return original.boundTo(family.members, name, context).first;
+}
+
+Variants generateCrossing(const Group& group, std::size_t number, const Context& context,
+                          const Advice& advice) {
+  Crossing crossing = *group.crossing;
+  const std::string name = kernelName(crossing.rows, number, context) + "_crossing";
+  return generateTogether({crossing.rows, crossing.columns}, name, context,
+                          [&](std::span<loop::Nest> nests, const Context& own) {
+                            crossing.rows = nests.front();
+                            crossing.columns = nests.back();
+                            return generateVariants(crossing, name, own,
+                                                    advice.on(name, group.nests));
+                          });
 }
 
 /// For a chain or a series.

@@ -19,6 +19,8 @@ class NestBuilder {
 
   const Facts& facts() const { return facts_; }
   const Node& operator[](NodeId id) const { return nest_.nodes[id]; }
+  /// Nothing unless the node is a constant bool.
+  std::optional<bool> truthOf(NodeId id) const;
 
   /// The nest's inner axis of that extent. If there is none, this one is added.
   Axis innerAxis(const Axis& axis);
@@ -60,7 +62,6 @@ class NestBuilder {
     std::size_t operator()(const Node& node) const;
   };
 
-  std::optional<bool> truthOf(NodeId id) const;
   std::optional<NodeId> fold(Node& node);
   std::optional<NodeId> foldApply(const Node& node);
 

@@ -76,10 +76,6 @@ class Joiner {
   }
 
  private:
-  bool holdsAlways(NodeId guard) const {
-    return builder_[guard].kind == loop::NodeKind::Constant && !builder_[guard].constant.isZero();
-  }
-
   /// Sums have no guard, so the place must exist even where the load's guard fails.
   std::optional<NodeId> resultAt(const loop::Node& load) {
     const Buffer& buffer = context_.buffers[load.buffer];
@@ -89,7 +85,7 @@ class Joiner {
       return facts.proves(lessEqual(0, offset)) && facts.proves(less(offset, buffer.span()));
     };
     if (contains(offset, AtomKind::Loaded) ||
-        (load.guard && !holdsAlways(*load.guard) && !exists()))
+        (load.guard && builder_.truthOf(*load.guard) != true && !exists()))
       return std::nullopt;
     for (const Nest& product : products_) {
       const auto store = std::ranges::find(product.stores, load.buffer, &loop::Store::buffer);
