@@ -97,18 +97,21 @@ def test_a_dump_has_the_models_own_lines(tmp_path, monkeypatch):
         assert f"  # test_debugging.py:{first + 2}: return hidden.tanh()\n" in text
 
 
-def test_ctrl_c_stops_the_simulator(request):
+@pytest.mark.parametrize("checks", [False, True])
+def test_ctrl_c_stops_the_simulator_and_the_check(request, tmp_path, checks):
     # A job in the background ignores the signal, and would then never end.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    forever = gpucg.compile("""
+    text = """
         graph more(x: f32[4]) -> (go) { go = amax(x) > 0 }
         graph grow(x: f32[4]) -> (y) { y = x + 1 }
-        graph loop(x: f32[4]) -> (y) { y = while_loop(more, grow, [x], []) }""")
-    forever(-torch.ones(4))
+        graph loop(x: f32[4]) -> (y) { y = while_loop(more, grow, [x], []) }"""
+    options = {"check_passes": True, "save_failures": str(tmp_path)} if checks else {}
+    forever = gpucg.compile(text, options)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         forever(torch.ones(4))
+    assert not list(tmp_path.glob("*.ir"))
     assert forever(-torch.ones(4))[0].tolist() == [-1] * 4
 
 

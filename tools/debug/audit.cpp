@@ -103,7 +103,8 @@ CallAudit::CallAudit(std::string text, Options options, Placement placement)
   options_.maxAutotune = false;  // The caches have what it found.
 }
 
-std::string CallAudit::check(runtime::Inputs inputs, const Download& download) {
+std::string CallAudit::check(runtime::Inputs inputs, const Download& download,
+                             const std::atomic<bool>& isInterrupted) {
   const std::scoped_lock lock(mutex_);
   Specimen specimen = {.sizes = sizesOf(signature_, inputs)};
   // A float that changes with every call, such as a learning rate, is no new set of sizes.
@@ -122,15 +123,17 @@ std::string CallAudit::check(runtime::Inputs inputs, const Download& download) {
     specimen.tensors[input.name] =
         rowMajor(input.type, view.sizes, view.strides, std::move(storage));
   }
-  const Procedure procedure = procedureOf([this] { return placement_; }, options_, 0);
+  const Procedure procedure =
+      procedureOf([this] { return placement_; }, options_, 0, &isInterrupted);
   std::string obstacle;
-  audit(specimen, text_, options_, [&] {
+  audit(specimen, text_, options_, [&]() -> std::string {
     const Symptom symptom = Examination(specimen.graph, procedure).of(specimen);
+    if (isInterrupted) return {};
     obstacle = symptom.obstacle;
     if (symptom.kind == Symptom::Kind::Internal) return symptom.message;
     return symptom.isFailure() ? toString(symptom) : "";
   });
-  passed_.insert(std::move(key));
+  if (!isInterrupted) passed_.insert(std::move(key));
   return obstacle;
 }
 

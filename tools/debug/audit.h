@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <set>
@@ -26,8 +27,10 @@ class CallAudit {
 
   CallAudit(std::string text, Options options, Placement placement);
 
-  /// The inputs must fit the graph. Gives why the check was incomplete, if it was.
-  std::string check(runtime::Inputs inputs, const Download& download);
+  /// The inputs must fit the graph. Gives why the check was incomplete, if it was. One that is
+  /// interrupted ends early, finds nothing, and is made again at the next call.
+  std::string check(runtime::Inputs inputs, const Download& download,
+                    const std::atomic<bool>& isInterrupted);
 
  private:
   std::string text_;

@@ -39,7 +39,7 @@ PassReport PassHistory::checkOnce(const Compilation& compilation, const SizeValu
   PassReport report;
   const auto compare = [&](const std::string& pass, const loop::Module& before,
                            const loop::Module& after) {
-    if (report.fault) return;
+    if (report.fault || (isInterrupted_ != nullptr && *isInterrupted_)) return;
     report.checked.push_back(pass);
     try {
       const eval::CheckReport one = eval::checkRewrite(before, after, sizes, inputs, options);

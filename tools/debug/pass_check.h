@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,6 +30,10 @@ struct PassReport {
 /// The program as each pass left it. docs/debugging.md has the rule of the comparison.
 class PassHistory {
  public:
+  /// Once the flag is true, a check skips the passes that remain.
+  explicit PassHistory(const std::atomic<bool>* isInterrupted = nullptr)
+      : isInterrupted_(isInterrupted) {}
+
   /// For `readSource`. It refers to this object.
   lower::PassHook recorder();
 
@@ -47,6 +52,7 @@ class PassHistory {
     loop::Module module;
   };
 
+  const std::atomic<bool>* isInterrupted_;
   std::vector<Version> versions_;
   std::string lastText_;
 };

@@ -33,10 +33,11 @@ std::string toString(const Symptom& symptom) {
 }
 
 Procedure procedureOf(const std::function<Placement()>& place, const Options& options,
-                      std::uint64_t seed) {
+                      std::uint64_t seed, const std::atomic<bool>* isInterrupted) {
   const auto open = [=](const Target& target) -> std::unique_ptr<runtime::Device> {
     if (const std::optional<runtime::GpuId> gpu = place().gpu) return runtime::openGpu(*gpu);
-    return std::make_unique<backends::Simulator>(target, backends::SimulatorOptions{.seed = seed});
+    return std::make_unique<backends::Simulator>(
+        target, backends::SimulatorOptions{.seed = seed, .isInterrupted = isInterrupted});
   };
   const auto compileTuned = [=](std::string_view text, const lower::PassHook& hook) {
     const Placement placement = place();
@@ -47,11 +48,12 @@ Procedure procedureOf(const std::function<Placement()>& place, const Options& op
   return {.compile = compileTuned,
           .openDevice = open,
           .passTrials = options.checkPasses ? options.checkTrials : 0,
-          .check = {.seed = seed, .tolerance = options.checkTolerance}};
+          .check = {.seed = seed, .tolerance = options.checkTolerance},
+          .isInterrupted = isInterrupted};
 }
 
 Examination::Examination(const graph::Graph& graph, const Procedure& procedure)
-    : procedure_(&procedure) {
+    : procedure_(&procedure), history_(procedure.isInterrupted) {
   try {
     const lower::PassHook hook = procedure.passTrials > 0 ? history_.recorder() : lower::PassHook();
     compilation_ = std::make_unique<Compilation>(procedure.compile(toString(graph), hook));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,12 +36,14 @@ struct Procedure {
   std::function<std::unique_ptr<runtime::Device>(const Target&)> openDevice;
   std::int64_t passTrials = 0;  ///< On how many sets of inputs the passes are checked.
   eval::CheckOptions check;     ///< Its seed is that of the random inputs too.
+  /// Once it is true, an examination ends early, and its symptom means nothing.
+  const std::atomic<bool>* isInterrupted = nullptr;
 };
 
 /// The one that the options ask for, with tuned schedules. It calls `place` whenever it needs to
 /// know the device, so the caller's own process need not open a GPU.
 Procedure procedureOf(const std::function<Placement()>& place, const Options& options,
-                      std::uint64_t seed);
+                      std::uint64_t seed, const std::atomic<bool>* isInterrupted = nullptr);
 
 /// A graph that is compiled once for any number of calls.
 class Examination {

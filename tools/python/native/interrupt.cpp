@@ -38,4 +38,9 @@ std::atomic<bool>& InterruptWatch::flag() {
   return isSet;
 }
 
+const std::atomic<bool>& InterruptWatch::ownFlag() const {
+  static constinit const std::atomic<bool> kNever = false;
+  return replaced_ ? flag() : kNever;
+}
+
 }  // namespace gpucg::python

@@ -19,6 +19,8 @@ class InterruptWatch {
   ~InterruptWatch();
 
   static std::atomic<bool>& flag();
+  /// The flag, or one that is never set if this object watches nothing.
+  const std::atomic<bool>& ownFlag() const;
 
  private:
   using Action = struct sigaction;

@@ -7,6 +7,7 @@
 #include "runtime/overlap.h"
 #include "tools/compiler/dump.h"
 #include "tools/compiler/stages.h"
+#include "tools/python/native/interrupt.h"
 #include "tools/python/native/mirror.h"
 
 namespace gpucg::python {
@@ -107,16 +108,19 @@ void Program::audit(const std::vector<Object>& objects) {
       return Object();
     });
   }
-  const WithoutGil scope;
+  const auto download = [&](std::span<std::byte> to, runtime::Address from) {
+    if (gpu() == nullptr) {
+      std::memcpy(to.data(), pointerTo(from), to.size());
+      return;
+    }
+    gpu()->synchronize(stream);
+    gpu()->download(to, from);
+  };
+  const InterruptWatch watch;
   const std::string obstacle =
-      audit_->check(arguments.inputs(), [&](std::span<std::byte> to, runtime::Address from) {
-        if (gpu() == nullptr) {
-          std::memcpy(to.data(), pointerTo(from), to.size());
-          return;
-        }
-        gpu()->synchronize(stream);
-        gpu()->download(to, from);
-      });
+      withoutGil([&] { return audit_->check(arguments.inputs(), download, watch.ownFlag()); });
+  check(PyErr_CheckSignals());
+  const WithoutGil scope;
   if (!obstacle.empty()) logger().onWarning("the check is incomplete: " + obstacle);
 }
 
