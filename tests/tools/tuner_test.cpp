@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -323,6 +324,7 @@ class RaceUnderLoad : public testing::Test {
   struct Speed {
     double alone;
     double loaded;
+    double jitter = 0;
   };
 
   std::vector<Standing> run(const std::vector<Speed>& speeds) {
@@ -331,8 +333,8 @@ class RaceUnderLoad : public testing::Test {
     return race(workloads, [&](const Workload& workload) {
       const Speed& speed = speeds[std::stoi(workload.name)];
       for (int copy = 0; copy < workload.copies; ++copy) workload.start(copy);
-      return workload.copies > prototype.copies ? speed.loaded * (1 + 0.02 * ++stints)
-                                                : speed.alone;
+      if (workload.copies > prototype.copies) return speed.loaded * (1 + 0.02 * ++stints);
+      return speed.alone * (1 + speed.jitter * (samples[workload.name]++ % 3 - 1));
     });
   }
 
@@ -342,6 +344,7 @@ class RaceUnderLoad : public testing::Test {
 
   Workload prototype = {.copies = 2, .start = [](int copy) { EXPECT_LT(copy, 2); }};
   int stints = 0;
+  std::map<std::string, int> samples;
 };
 
 TEST_F(RaceUnderLoad, IsWonByTheFastestThatStaysAhead) {
@@ -355,6 +358,20 @@ TEST_F(RaceUnderLoad, IsWonByTheFastestThatStaysAhead) {
 
 TEST_F(RaceUnderLoad, IsWonByTheFirstIfNoneStaysAhead) {
   EXPECT_EQ(winnerOf(run({{1e-3, 1e-3}, {0.98e-3, 1.15e-3}})), 0);
+}
+
+TEST_F(RaceUnderLoad, DoesNotChargeOthersWithTheFirstOnesSpread) {
+  const auto standings = run({{1e-3, 1e-3, 0.1}, {1.02e-3, 1.02e-3}, {1.03e-3, 1.03e-3}});
+  EXPECT_EQ(winnerOf(standings), 1);
+  EXPECT_NEAR(standings[1].seconds, 1.02e-3, 1e-9);
+}
+
+TEST_F(RaceUnderLoad, EndsAfterFewDuelsWithAWinnerThatHadOne) {
+  std::vector<Speed> speeds(24, {0.9e-3, 0.95e-3});
+  speeds.front() = {1e-3, 1e-3};
+  const auto standings = run(speeds);
+  EXPECT_TRUE(standings[winnerOf(standings)].sustained);
+  EXPECT_EQ(std::ranges::count_if(standings, [](auto& s) { return s.sustained.has_value(); }), 5);
 }
 
 TEST_F(RaceUnderLoad, IsSparedWhereItCannotChangeTheWinnerOrCannotRun) {

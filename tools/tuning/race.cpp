@@ -23,6 +23,9 @@ constexpr double kLeastSeconds = 1e-9;
 constexpr double kLeastSustainedSeconds = 1e-4;
 constexpr double kStintSeconds = 0.02;
 constexpr std::size_t kStints = 3;
+constexpr int kMostDuels = 5;
+/// What has had no duel by then stays this far behind the best that has.
+constexpr double kUnproven = 1.01;
 
 /// Seconds, by workload.
 using Round = std::map<std::size_t, double>;
@@ -77,7 +80,10 @@ std::vector<Timing> sprint(std::span<const Workload> workloads, const Clock& clo
   return levelled(rounds, heats);
 }
 
-/// The challenger's time over the holder's, as they take turns without pause.
+/// An erratic workload can have a lucky median, and be far slower in use.
+double cautious(const Timing& timing) { return timing.seconds * (1 + timing.spread); }
+
+/// The challenger's time over the holder's, as they take turns at running without pause.
 double duel(const Workload& holder, const Workload& challenger, double secondsPerCall,
             const Clock& clock) {
   const auto stint = [&](const Workload& workload) {
@@ -103,19 +109,26 @@ double duel(const Workload& holder, const Workload& challenger, double secondsPe
 
 std::vector<Standing> race(std::span<const Workload> workloads, const Clock& clock) {
   if (workloads.empty()) return {};
-  // An erratic workload can have a lucky median, and be far slower in use.
   std::vector<Standing> standings = mapped(sprint(workloads, clock), [](const Timing& timing) {
-    return Standing{.timing = timing, .seconds = timing.seconds * (1 + timing.spread)};
+    return Standing{.timing = timing, .seconds = cautious(timing)};
   });
-  const Standing& holder = standings.front();
-  if (workloads.front().reset || holder.timing.seconds < kLeastSustainedSeconds) return standings;
-  for (;;) {
+  const double holder = standings.front().timing.seconds;
+  if (workloads.front().reset || holder < kLeastSustainedSeconds) return standings;
+
+  double proven = standings.front().seconds;
+  for (int duels = 0; duels < kMostDuels; ++duels) {
     const auto leader = std::ranges::min_element(standings, {}, &Standing::seconds);
-    if (leader == standings.begin() || leader->sustained) return standings;
-    leader->sustained = duel(workloads.front(), workloads[leader - standings.begin()],
-                             holder.timing.seconds, clock);
-    leader->seconds = std::max(leader->seconds, holder.seconds * *leader->sustained);
+    if (leader->seconds >= proven) return standings;
+    const double ratio =
+        duel(workloads.front(), workloads[leader - standings.begin()], holder, clock);
+    leader->sustained = ratio;
+    leader->seconds = std::max(leader->seconds, holder * ratio);
+    proven = std::min(proven, leader->seconds);
   }
+  for (Standing& standing : standings) {
+    if (standing.seconds < proven) standing.seconds = proven * kUnproven;
+  }
+  return standings;
 }
 
 }  // namespace gpucg::tools

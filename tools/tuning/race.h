@@ -17,7 +17,7 @@ struct Standing {
   Timing timing;
   /// Its time over the first workload's, under a steady load.
   std::optional<double> sustained;
-  /// The time that it competes with: the worse of the two, and with the spread added.
+  /// The time that it competes with: the median and the spread, or more if it failed under load.
   double seconds = 0;
 };
 
