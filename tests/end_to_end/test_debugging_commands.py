@@ -30,7 +30,7 @@ graph g(x: f32[M, N], y: f32[N]) -> (z, top) {
 def test_the_passes_are_listed(gpucg, graph):
     assert re.search(r"passes +passed: .*fusion", gpucg("run", graph, "--check-passes").stdout)
     summary = json.loads(gpucg("run", graph, "--check-passes", "--json").stdout)
-    assert summary["passes"]["checked"][-1] == "fusion"
+    assert summary["passes"]["checked"][-2:] == ["fusion", "scheduling"]
     assert "not both" in gpucg("run", graph, "--check-passes", "--no-check", status=2).stderr
 
 
@@ -71,6 +71,7 @@ def test_a_right_graph_is_not_minified(gpucg, graph):
         (["run", "my graph.ir", "--check-pases"], "--check-passes"),
         (["run", "my graph.ir", "--ouptut=y"], "--output"),
         (["run", "my graph.ir", "--option", "determinstic=true"], "deterministic"),
+        (["dump", "my graph.ir", "--stage", "shedule"], "schedule"),
         (["run", "my graph.ir", "--set", "n=3"], "N"),
     ],
 )

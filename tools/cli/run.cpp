@@ -83,7 +83,10 @@ tools::PassReport checkPasses(const Job& job, const tools::Options& options, std
   tools::readSource(text, options, history.recorder());
   tools::PassReport report =
       history.check(job.compilation(), job.sizes, job.inputs, check, options.checkTrials);
-  if (!report.fault && job.mismatch()) {
+  if (report.fault) return report;
+  report.checked.emplace_back("scheduling");
+  if (job.placement.gpu) report.checked.emplace_back("code generation");
+  if (job.mismatch()) {
     report.fault = tools::blameKernels(job.compilation(), job.sizes, job.inputs, check,
                                        *job.mismatch(), !job.placement.gpu);
   }

@@ -12,6 +12,7 @@
 #include "backends/program/cpp_printer.h"
 #include "backends/program/fx_printer.h"
 #include "ir/graph/printer.h"
+#include "ir/graph/syntax.h"
 #include "ir/loop/printer.h"
 #include "ir/program/printer.h"
 #include "ir/text.h"
@@ -94,7 +95,8 @@ const Stage& stageNamed(std::string_view name) {
     if (stage.name == normalized(name)) return stage;
     known.push_back(stage.name);
   }
-  badInput({}, "unknown stage '{}'; the stages are {}", name, fmt::join(known, ", "));
+  badInput({}, "unknown stage '{}'; the stages are {}{}", name, fmt::join(known, ", "),
+           graph::didYouMean(name, known));
 }
 
 std::vector<std::string> kernelTexts(const Stage& stage, const Compilation& compilation) {
