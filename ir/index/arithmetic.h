@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "ir/error.h"
@@ -27,6 +28,10 @@ constexpr std::int64_t ceilQuotient(std::int64_t a, std::int64_t divisor) {
 }
 constexpr std::int64_t floorRemainder(std::int64_t a, std::int64_t divisor) {
   return (a % divisor) + (a % divisor < 0 ? divisor : 0);
+}
+
+constexpr int log2Of(std::int64_t powerOfTwo) {
+  return std::countr_zero(static_cast<std::uint64_t>(powerOfTwo));
 }
 
 }  // namespace gpucg

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <bit>
 #include <functional>
 #include <utility>
 
+#include "ir/index/arithmetic.h"
 #include "ir/ranges.h"
 #include "sched/emit/body_emitter.h"
 #include "sched/emit/cross_thread.h"
@@ -18,8 +18,6 @@ using tile::Scan;
 
 /// A word of a chain has 32 bits of a total, and this bit once it is there.
 constexpr std::int64_t kPublished = std::int64_t{1} << 32;
-
-int log2Of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
 bool isDirectLoad(const loop::Node& node) {
   return node.kind == NodeKind::Load && loop::usesOf(node).empty();

@@ -1,5 +1,4 @@
-#include <bit>
-
+#include "ir/index/arithmetic.h"
 #include "sched/emit/body_emitter.h"
 #include "sched/emit/emit.h"
 #include "sched/emit/partial.h"
@@ -9,8 +8,6 @@ namespace {
 
 using tile::Sorting;
 using tile::Sweep;
-
-int log2Of(std::int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
 
 std::int64_t greatest(Type type) { return extreme(type, true).integer(); }
 

@@ -52,6 +52,8 @@ Plan planRuns(const loop::Nest& nest, const Guards& guards, const Chooser& choos
   const bool fits = typicalLength <= kLongestSharedRun && plan.guards.atMost(length, sorting.run);
   if (!fits) sorting.run = kLongestSharedRun;
   // A network costs the same however empty it is, so shorter rows are left to smaller ones.
+  while (sorting.run > kShortestRun && guards.facts().proves(lessEqual(length, sorting.run / 2)))
+    sorting.run /= 2;
   if (guards.latitude().boundedRows && sorting.run > kShortestRun)
     plan.guards.require(less(sorting.run / 2, length));
   const std::int64_t fewest = 2 * std::int64_t{context.target->warpSize};

@@ -18,8 +18,7 @@ using tile::Thin;
 constexpr int kLanesAlongDepth = 8;
 /// Longer vectors along the columns would make wider tiles, and too few of them.
 constexpr int kLanesAlongColumns = 4;
-/// In shared memory, rows are whole lines of the banks and half a line more, so that a load of two
-/// neighbouring rows has no conflict.
+/// In 16-bit elements.
 constexpr int kBankLine = tile::kBankRowBytes / 2;
 
 /// These two were measured on an H100. A plain product keeps more loads in flight.
@@ -121,6 +120,7 @@ std::optional<Thin> thinFormOf(const ThinWork& work, Guards& guards) {
       ceilQuotient(static_cast<int>(context.hints(depth)), kBankLine) * kBankLine;
   thin.step = tile::matrixStepsFor(*context.target, type, false).back();
   thin.mostRows = static_cast<int>(std::bit_ceil(static_cast<unsigned>(context.hints(rows))));
+  // With half a line more, a load of two neighbouring rows has no conflict.
   thin.rowStride = static_cast<int>(mostDepth) + kBankLine / 2;
   const bool fits = std::ranges::all_of(thin.products, isAlike) &&
                     guards.atMost(rows, thin.mostRows) && guards.atMost(depth, mostDepth) &&

@@ -2,6 +2,7 @@
 #include <bit>
 #include <map>
 
+#include "ir/index/arithmetic.h"
 #include "ir/ranges.h"
 #include "sched/plan/machine.h"
 #include "sched/plan/plan.h"
@@ -50,8 +51,6 @@ class Renumbering {
  private:
   std::map<int, int> images_;
 };
-
-int log2Of(int value) { return std::countr_zero(static_cast<unsigned>(value)); }
 
 void assignLayouts(Thin::Product& product, const Thin& thin, const Shape& shape) {
   const tile::MatrixStep& step = *thin.step;
