@@ -40,8 +40,8 @@ std::size_t Builder::PureKeyHash::operator()(const PureKey& key) const {
 }
 
 Builder::Builder(Kernel header) : kernel_(std::move(header)), open_(1) {
-  kernel_.registers.clear();
-  kernel_.body.clear();
+  kernel_.registers = {};
+  kernel_.body = {};
 }
 
 MemoryId Builder::addMemory(Memory memory) {
@@ -50,7 +50,7 @@ MemoryId Builder::addMemory(Memory memory) {
 }
 
 Value Builder::newRegister(Type type) {
-  kernel_.registers.push_back({.type = type});
+  kernel_.registers.edit().push_back({.type = type});
   facts_.emplace_back();
   return {*this, static_cast<RegisterId>(facts_.size() - 1)};
 }
@@ -454,7 +454,7 @@ void Builder::loop(const Operand& start, Value end, const Operand& step,
 }
 
 Value Builder::named(Value value, std::string name) {
-  std::string& present = kernel_.registers[value.id()].name;
+  std::string& present = kernel_.registers.edit()[value.id()].name;
   if (present.empty() && !constantOf(value)) present = std::move(name);
   return value;
 }

@@ -63,6 +63,6 @@ class Liveness {
 
 }  // namespace
 
-void removeDeadCode(Kernel& kernel) { Liveness(kernel).sweep(kernel.body); }
+void removeDeadCode(Kernel& kernel) { Liveness(kernel).sweep(kernel.body.edit()); }
 
 }  // namespace gpucg::thread

@@ -12,6 +12,7 @@
 #include "ir/host_value.h"
 #include "ir/number.h"
 #include "ir/scalar.h"
+#include "ir/shared_vector.h"
 #include "ir/target.h"
 
 /// The Thread level: what one thread of a kernel executes.
@@ -271,8 +272,9 @@ struct Kernel {
   std::vector<Memory> memories;
   std::vector<ScalarArgument> scalars;
   std::vector<TensorMap> tensorMaps;
-  std::vector<Register> registers;
-  Block body;
+  /// Shared, since the layers of a model have kernels that differ only in the above.
+  SharedVector<Register> registers;
+  SharedVector<Instruction> body;
 
   int sharedBytes() const;
   int clusterBlocks() const { return cluster[0] * cluster[1] * cluster[2]; }

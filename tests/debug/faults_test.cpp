@@ -101,7 +101,7 @@ Procedure procedureWith(const Fault& fault) {
       compilation.scheduled = sched::schedule(fused, *compilation.target, {.isFused = true});
     }
     for (program::KernelEntry& kernel : compilation.scheduled.program.kernels) {
-      if (fault.pass == "scheduling") swapExtrema(kernel.code.body);
+      if (fault.pass == "scheduling") swapExtrema(kernel.code.body.edit());
     }
     return compilation;
   };

@@ -82,7 +82,7 @@ TEST(Check, PassesTheRightKernelAndFailsAWrongOne) {
 
     int planted = 0;
     for (program::KernelEntry& kernel : compilation.scheduled.program.kernels) {
-      planted += plant(kernel.code.body, kernel.code, right, wrong);
+      planted += plant(kernel.code.body.edit(), kernel.code, right, wrong);
     }
     ASSERT_GT(planted, 0);
     const eval::CheckReport after = runAndCheck(compilation, sizes);

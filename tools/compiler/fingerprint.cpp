@@ -44,6 +44,11 @@ class Fingerprint {
     for (const T& item : items) add(item);
   }
 
+  template <class T>
+  void add(const SharedVector<T>& values) {
+    add(static_cast<const std::vector<T>&>(values));
+  }
+
   void add(const thread::Memory& memory) {
     const auto& [name, type, space, buffer, written, zeroed, byteOffset, elements, hasGaps] =
         memory;

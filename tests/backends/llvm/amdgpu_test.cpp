@@ -50,7 +50,7 @@ TEST(Amdgpu, EveryOperationLinksOnEveryArch) {
 TEST(Amdgpu, MaskedLoadsAreWideAndDoNotBranch) {
   for (const Type type : {Type::U8, Type::BF16, Type::F64}) {
     thread::Kernel kernel = samples::convert(type, type, 16 / byteSize(type), true);
-    for (thread::Instruction& instruction : kernel.body) {
+    for (thread::Instruction& instruction : kernel.body.edit()) {
       if (instruction.op == thread::Op::Store) instruction.mask.reset();
     }
     const std::string assembly = assemblyOf(kernel);

@@ -133,7 +133,9 @@ TEST(ProgramVerifier, NamesEachBrokenRule) {
       {"writes the input x", [](Program& p) { p.kernels[0].code.memories[0].written = true; }},
       {"writes y, and takes it twice", [](Program& p) { lastKernel(p).memories[0].buffer = 3; }},
       {"reports failure 1",
-       [](Program& p) { lastKernel(p).body.push_back({.op = thread::Op::Fail, .immediate = 1}); }},
+       [](Program& p) {
+         lastKernel(p).body.edit().push_back({.op = thread::Op::Fail, .immediate = 1});
+       }},
   };
   expectRejected(sampleProgram(), cases);
 }

@@ -94,7 +94,7 @@ TEST(HopperInstructions, Print) {
 }
 
 struct Editor : Kernel {
-  Instruction& operator[](Op op) { return *std::ranges::find(body, op, &Instruction::op); }
+  Instruction& operator[](Op op) { return *std::ranges::find(body.edit(), op, &Instruction::op); }
 };
 
 struct Damage {

@@ -47,7 +47,7 @@ Instruction* find(Block& block, Op op) {
 }
 
 struct Editor : Kernel {
-  Instruction& operator[](Op op) { return *find(body, op); }
+  Instruction& operator[](Op op) { return *find(body.edit(), op); }
 
   RegisterId id(std::string_view wanted) const {
     const auto found = std::ranges::find(registers, wanted, &Register::name);
@@ -56,7 +56,8 @@ struct Editor : Kernel {
 
   /// Changes the cast that gives `wide`.
   void reapply(Scalar op, std::vector<RegisterId> operands) {
-    const auto cast = std::ranges::find(body, std::vector{id("wide")}, &Instruction::results);
+    const auto cast =
+        std::ranges::find(body.edit(), std::vector{id("wide")}, &Instruction::results);
     cast->scalar = op;
     cast->operands = std::move(operands);
   }
