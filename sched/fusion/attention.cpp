@@ -162,7 +162,12 @@ class Absorber {
   }
 
   NodeId splice(const Nest& source, const VariableMap& axes) {
-    const auto rewrite = [this](const Node& load) { return replace(load); };
+    const auto rewrite = [this](const Node& load) {
+      const std::optional<NodeId> value = replace(load);
+      const Nest* producer = run_.producerOf(load.buffer);
+      if (!value && producer != nullptr && producer >= &nest_) ++prematureLoads_;
+      return value;
+    };
     const NodeId value = builder_.splice(source, axes, {}, rewrite)[source.stores.front().value];
     for (const std::string& name : source.operators) addOnce(operators_, name);
     return value;
@@ -252,7 +257,9 @@ class Absorber {
     }
     VariableMap axes = axesAt(producer, load);
     unflatten(flatten(nest_.reduced), producer.reduced, axes);
+    const int before = prematureLoads_;
     const NodeId value = splice(producer, axes);
+    if (prematureLoads_ != before) return std::nullopt;
     if (coversOnce(load)) {
       found_.statistics[load.buffer] = {
           .buffer = load.buffer, .subscripts = load.indices, .value = value};
@@ -310,6 +317,7 @@ class Absorber {
   std::vector<std::pair<Node, NodeId>> replaced_;
   std::vector<std::string> operators_;
   int dotsTried_ = 0;
+  int prematureLoads_ = 0;  ///< Of what is stored only after the nest, as another row's statistic.
   bool isTooLarge_ = false;
   Candidate found_;
 };

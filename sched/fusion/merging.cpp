@@ -99,6 +99,8 @@ class Merger {
       for (const loop::Store& store : producer.nest.stores) {
         for (const GroupId reader : readers_[store.buffer]) {
           if (groups_[reader].level > producer.level) continue;
+          ensure(reader != id, "a kernel needs its own result {}",
+                 context_.buffers[store.buffer].name);
           groups_[reader].level = producer.level + 1;
           raised.push_back(reader);
         }

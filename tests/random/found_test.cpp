@@ -43,6 +43,16 @@ std::vector<Found> allFound() {
          y = scaled_dot_product_attention(a, w, a)
        })",
        {{"N", 5}, {"E", 300}}},
+      {"statistic_of_another_row",
+       R"(graph g(q: f32[1, 2, 3, 8], k: f32[1, 2, 2, 8]) -> (y, sums, shifted) {
+         y, sums = attention(q, k, k)
+         shifted = pad(sums, [1, -1])
+       })"},
+      {"statistic_of_another_row_alone",
+       R"(graph g(q: f32[1, 2, 3, 8], k: f32[1, 2, 2, 8]) -> (y, z) {
+         y, sums = attention(q, k, k)
+         z = pad(sums, [1, -1]) * sums
+       })"},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1
