@@ -108,6 +108,8 @@ def test_ctrl_c_stops_the_simulator_and_the_check(request, tmp_path, checks):
         graph loop(x: f32[4]) -> (y) { y = while_loop(more, grow, [x], []) }"""
     options = {"check_passes": True, "save_failures": str(tmp_path)} if checks else {}
     forever = gpucg.compile(text, options)
+    if not checks:  # The signal must find the simulator at work. A check is only of the first call.
+        forever(-torch.ones(4))
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         forever(torch.ones(4))
