@@ -34,4 +34,6 @@ std::string formatBytes(double bytes) {
                      : fmt::format("{:.0f} {}", bytes, unit);
 }
 
+std::string formatShare(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
 }  // namespace gpucg::tools

@@ -14,4 +14,7 @@ std::string formatTable(const std::vector<Row>& rows, std::string_view alignment
 /// Such as `1.5 KiB`.
 std::string formatBytes(double bytes);
 
+/// Such as `12.5%`.
+std::string formatShare(double share);
+
 }  // namespace gpucg::tools

@@ -40,19 +40,18 @@ Rates ratesOf(const Job& job, const tools::Benchmark& benchmark) {
   return rates;
 }
 
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
-
 Row rateRow(const std::string& name, const Rate& rate, const tools::Ceilings& ceilings,
             const std::string& tile) {
   const bool multiplies = rate.flops > 0;
-  return {name,
-          fmt::format("{:.1f}", rate.timing.seconds * 1e6),
-          percent(rate.timing.spread),
-          fmt::format("{:.0f}", rate.bytesPerSecond() / 1e9),
-          percent(rate.bytesPerSecond() / ceilings.copyBytesPerSecond()),
-          multiplies ? fmt::format("{:.1f}", rate.flopsPerSecond() / 1e12) : "-",
-          multiplies ? percent(rate.flopsPerSecond() / ceilings.matrixFlopsPerSecond) : "-",
-          tile};
+  return {
+      name,
+      fmt::format("{:.1f}", rate.timing.seconds * 1e6),
+      tools::formatShare(rate.timing.spread),
+      fmt::format("{:.0f}", rate.bytesPerSecond() / 1e9),
+      tools::formatShare(rate.bytesPerSecond() / ceilings.copyBytesPerSecond()),
+      multiplies ? fmt::format("{:.1f}", rate.flopsPerSecond() / 1e12) : "-",
+      multiplies ? tools::formatShare(rate.flopsPerSecond() / ceilings.matrixFlopsPerSecond) : "-",
+      tile};
 }
 
 std::string benchText(const Job& job, const Rates& rates, const tools::Ceilings& ceilings) {

@@ -42,7 +42,6 @@ std::string trialText(const TunableKernel& kernel) {
   std::iota(ranks.begin(), ranks.end(), 0);
   std::ranges::stable_sort(ranks, {}, secondsOf);
 
-  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
   std::vector<Row> rows = {
       {"", "us", "of best", "spread", "sustained", "rank", "estimate", "candidate"}};
   for (const std::size_t rank : ranks) {
@@ -50,8 +49,9 @@ std::string trialText(const TunableKernel& kernel) {
     Row& row = rows.emplace_back(Row{"", "-", "-", "-", "-"});
     if (const std::optional<Standing>& standing = candidate.standing) {
       row = {rank == kernel.choice ? "*" : "", microseconds(secondsOf(rank)),
-             percent(secondsOf(ranks.front()) / secondsOf(rank)), percent(standing->timing.spread),
-             standing->sustained ? percent(*standing->sustained) : "-"};
+             formatShare(secondsOf(ranks.front()) / secondsOf(rank)),
+             formatShare(standing->timing.spread),
+             standing->sustained ? formatShare(*standing->sustained) : "-"};
     }
     row.insert(row.end(), {std::to_string(rank + 1), microseconds(candidate.offer.seconds),
                            candidate.offer.summary +
