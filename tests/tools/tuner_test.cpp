@@ -371,7 +371,15 @@ TEST_F(RaceUnderLoad, EndsAfterFewDuelsWithAWinnerThatHadOne) {
   speeds.front() = {1e-3, 1e-3};
   const auto standings = run(speeds);
   EXPECT_TRUE(standings[winnerOf(standings)].sustained);
-  EXPECT_EQ(std::ranges::count_if(standings, [](auto& s) { return s.sustained.has_value(); }), 5);
+  EXPECT_EQ(std::ranges::count_if(standings, [](auto& s) { return s.sustained.has_value(); }), 2);
+}
+
+TEST_F(RaceUnderLoad, SpendsLittleOnClearLosers) {
+  std::vector<Speed> speeds(6, {0.9e-3, 1.1e-3});
+  speeds.front() = {1e-3, 1e-3};
+  speeds.back() = {0.95e-3, 0.95e-3};
+  EXPECT_EQ(winnerOf(run(speeds)), 5);
+  EXPECT_EQ(stints, 4 * 4 + 8);
 }
 
 TEST_F(RaceUnderLoad, IsSparedWhereItCannotChangeTheWinnerOrCannotRun) {

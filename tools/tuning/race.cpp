@@ -22,8 +22,11 @@ constexpr double kLeastSeconds = 1e-9;
 /// Behind shorter calls the host would not keep up, and the cache would keep their inputs.
 constexpr double kLeastSustainedSeconds = 1e-4;
 constexpr double kStintSeconds = 0.02;
-constexpr std::size_t kStints = 3;
-constexpr int kMostDuels = 5;
+constexpr std::size_t kMostTurns = 3;
+/// A challenger that loses its first turn by this much gets no other.
+constexpr double kRout = 1.05;
+/// No duel begins after the challengers have had this many turns.
+constexpr std::size_t kTurnsForDuels = 6;
 /// What has had no duel by then stays this far behind the best that has.
 constexpr double kUnproven = 1.01;
 
@@ -83,9 +86,9 @@ std::vector<Timing> sprint(std::span<const Workload> workloads, const Clock& clo
 /// An erratic workload can have a lucky median, and be far slower in use.
 double cautious(const Timing& timing) { return timing.seconds * (1 + timing.spread); }
 
-/// The challenger's time over the holder's, as they take turns at running without pause.
-double duel(const Workload& holder, const Workload& challenger, double secondsPerCall,
-            const Clock& clock) {
+/// The challenger's time over the holder's in each turn, as they run by turns without pause.
+std::vector<double> duel(const Workload& holder, const Workload& challenger, double secondsPerCall,
+                         const Clock& clock) {
   const auto stint = [&](const Workload& workload) {
     Workload repeated = workload;
     repeated.copies = static_cast<int>(std::ceil(kStintSeconds / secondsPerCall));
@@ -96,13 +99,14 @@ double duel(const Workload& holder, const Workload& challenger, double secondsPe
   stint(challenger);
   double before = stint(holder);
   std::vector<double> ratios;
-  while (ratios.size() < kStints) {
+  while (ratios.size() < kMostTurns) {
     const double own = stint(challenger);
     const double after = stint(holder);
     ratios.push_back(own / std::midpoint(before, after));
+    if (ratios.front() > kRout) break;
     before = after;
   }
-  return medianOf(ratios);
+  return ratios;
 }
 
 }  // namespace
@@ -116,11 +120,13 @@ std::vector<Standing> race(std::span<const Workload> workloads, const Clock& clo
   if (workloads.front().reset || holder < kLeastSustainedSeconds) return standings;
 
   double proven = standings.front().seconds;
-  for (int duels = 0; duels < kMostDuels; ++duels) {
+  for (std::size_t turns = 0; turns < kTurnsForDuels;) {
     const auto leader = std::ranges::min_element(standings, {}, &Standing::seconds);
     if (leader->seconds >= proven) return standings;
-    const double ratio =
+    const std::vector<double> ratios =
         duel(workloads.front(), workloads[leader - standings.begin()], holder, clock);
+    turns += ratios.size();
+    const double ratio = medianOf(ratios);
     leader->sustained = ratio;
     leader->seconds = std::max(leader->seconds, holder * ratio);
     proven = std::min(proven, leader->seconds);
