@@ -11,12 +11,6 @@ namespace {
 
 const char* variable(const char* name) { return std::getenv(name); }  // NOLINT(*-mt-unsafe)
 
-std::vector<std::string> familyNames() {
-  std::vector<std::string> names = {""};
-  for (const Family& family : allFamilies()) names.emplace_back(family.name);
-  return names;
-}
-
 class RandomPrograms : public testing::TestWithParam<std::string> {};
 
 TEST_P(RandomPrograms, MatchTheReferenceAcrossEveryPass) {

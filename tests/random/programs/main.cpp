@@ -5,6 +5,7 @@
 #include <oneapi/tbb/global_control.h>
 
 #include "ir/graph/printer.h"
+#include "programs/recipes.h"
 #include "programs/trial.h"
 #include "tools/compiler/diagnostic.h"
 #include "tools/compiler/placement.h"
@@ -86,7 +87,8 @@ int main(int argc, char** argv) try {
   app.add_option("count", request.count, "How many seeds");
   app.add_option("--arch", archs, "Default: all")->delimiter(',');
   app.add_option("--device", setting.device, "sim (the default), or a GPU");
-  app.add_option("--family", setting.style.family, "Of recipes, to use most");
+  app.add_option("--family", setting.style.family, "Of recipes, to use most")
+      ->check(CLI::IsMember(gpucg::programs::familyNames()));
   app.add_flag("--pytorch", setting.style.readsAsPyTorch, "Only what reads as PyTorch");
   app.add_flag("--print", request.prints, "Print the programs instead");
   CLI::Option* minify =

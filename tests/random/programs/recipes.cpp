@@ -328,6 +328,12 @@ std::span<const Family> allFamilies() {
   return kFamilies;
 }
 
+std::vector<std::string> familyNames() {
+  std::vector<std::string> names = {""};
+  for (const Family& family : allFamilies()) names.emplace_back(family.name);
+  return names;
+}
+
 std::string_view ruleNamed(std::string_view name) {
   static const auto kRules = rules();
   return kRules.at(name);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,9 +23,8 @@
 /// | `$rule` | what `ruleNamed` gives. `$Rule` is drawn once for the recipe, as is `$Size2`. |
 /// | `?[2, 3]` | an old or a new tensor of the subject's type |
 /// | `?i[2]`, `?b[2]`, `?a[2]` | the same of indices, of `bool`, and of any type |
-/// | `$graph`, `$rowgraph` | a new graph that maps a tensor like the subject, or like its row, to
-/// such a tensor | | `$test`, `$body`, `$inputs` | new graphs for a `while_loop`, and the further
-/// arguments of all these |
+/// | `$graph`, `$rowgraph` | a new graph from and to tensors like the subject, or like its row |
+/// | `$test`, `$body`, `$inputs` | new graphs for a `while_loop`; any graph's further arguments |
 namespace gpucg::programs {
 
 enum class Subject : std::uint8_t { Any, Number, Float, Integer, Input };
@@ -44,6 +44,9 @@ struct Family {
 };
 
 std::span<const Family> allFamilies();
+
+/// The first is empty, and stands for a mix of all.
+std::vector<std::string> familyNames();
 
 std::string_view ruleNamed(std::string_view name);
 
