@@ -43,7 +43,7 @@ enum class Reducer : std::uint8_t {
   // Tile level only. Each does in one pass what would take two.
   SumOfExp,    ///< Of `exp(x - m)`, where `m` is the maximum if that is finite, and else 0.
   Deviations,  ///< The sum of `(x - mean)^2`.
-  Mean,        ///< Unlike a sum over a count, it is exact where all elements are equal.
+  Mean,        ///< Exact where all elements are equal. NaN where there is none, or an infinite one.
 };
 
 std::string_view nameOf(Reducer reducer);

@@ -177,10 +177,10 @@ Partial Partial::identity(thread::Builder& builder, Reducer reducer, std::span<c
 }
 
 Value Partial::result() const {
-  // The mean of no elements is NaN.
-  if (reducer == Reducer::Mean)
-    return thread::select(eq(state[kCount], 0), std::numeric_limits<double>::quiet_NaN(),
-                          state[kMean]);
+  if (reducer == Reducer::Mean) {
+    const Value isDefined = ne(state[kCount], 0) & (apply(Scalar::Abs, {state[kMean]}) < kInfinity);
+    return thread::select(isDefined, state[kMean], std::numeric_limits<double>::quiet_NaN());
+  }
   return reducer == Reducer::Sum ? state.front() : state.back();
 }
 

@@ -121,7 +121,7 @@ void sumBesideMean(Nest& nest, NodeId sum) {
     nest.nodes[sum] = reducing(Reducer::Deviations, nest.nodes[sum].type, {x});
 }
 
-/// A rounded mean, plus the mean of the deviations from it.
+/// A rounded mean, plus the mean of the deviations from it. An infinity's deviation is NaN.
 void correctAtOnce(Nest& nest, NodeId corrected) {
   const Matcher match(nest);
   const NodeId mean = match.operand(corrected, 0);

@@ -164,6 +164,29 @@ TEST(OnlineReducersTest, TreatInfinitiesAndNanAsTwoPassesDo) {
   }
 }
 
+TEST(OnlineReducersTest, GiveNanForACorrectedMeanOfInfinities) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const Harness harness("sm_90");
+  for (const std::int64_t length : {2, 4, 64}) {
+    std::vector<float> rows(3 * length, kInfinity);
+    std::fill_n(rows.begin(), length - 1, 1);
+    std::fill_n(rows.begin() + length, length, -kInfinity);
+    const auto fill = [&](std::vector<HostTensor>& inputs) {
+      std::memcpy(inputs.front().bytes.data(), rows.data(), inputs.front().bytes.size());
+    };
+    const Case test{"corrected", "x: f32[R, C]", "y",
+                    "m = mean(x, dim=1, keepdim=true)\ny = m + mean(x - m, dim=1, keepdim=true)",
+                    matrices({{3, length}})};
+    int tried = 0;
+    for (const auto& [kind, summary] : kindsOf(harness, test)) {
+      if (kind.find("online") == std::string::npos) continue;
+      harness.expectRight(compileAs(harness, test, summary), test.sizes, fill);
+      ++tried;
+    }
+    EXPECT_GT(tried, 0) << length;
+  }
+}
+
 /// The schedules of the launches that a call of one program makes.
 std::vector<std::string> tilesAt(std::string_view arch, const Case& test, const SizeValues& sizes) {
   const tools::Compilation compilation = Harness(arch).compile(test);
