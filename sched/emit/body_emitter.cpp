@@ -24,6 +24,14 @@ std::vector<bool> neededByOuterStores(const tile::Body& body) {
   return loop::reachableFrom(body.nodes, roots, false);
 }
 
+std::vector<int> dimensionsThatMayBeEmpty(const tile::Body& body, const Facts& facts) {
+  std::vector<int> found;
+  for (int dimension = 0; dimension < std::ssize(body.dimensions); ++dimension) {
+    if (!facts.proves(less(0, body.dimensions[dimension].extent))) found.push_back(dimension);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<NodeId> earlyLoadsOf(const tile::Body& body) {
@@ -45,7 +53,8 @@ BodyEmitter::BodyEmitter(KernelWriter& writer, const tile::Body& body)
       body_(body),
       dependence_(body.dependence()),
       indices_(writer, factsOf(body, writer.guards().facts()), body.axes),
-      alwaysNeeded_(neededByOuterStores(body)) {}
+      alwaysNeeded_(neededByOuterStores(body)),
+      mayBeEmpty_(dimensionsThatMayBeEmpty(body, writer.guards().facts())) {}
 
 int BodyEmitter::lanesOf(NodeId id) const {
   return (dependence_.of(id) & axisBit(body_.dimensions.size())) != 0 ? body_.lanes : 1;
@@ -138,9 +147,12 @@ Mask BodyEmitter::maskOf(NodeId id, const Place& place, int lane) {
   for (std::size_t dimension = 0; dimension < place.size(); ++dimension) {
     if (isOverwritten || varies(id, dimension)) mask = both(mask, place[dimension].isInside);
   }
-  if (body_.reducedDimension && !varies(id, *body_.reducedDimension) && !alwaysNeeded_[id]) {
-    const Condition hasTerms = less(0, body_.dimensions[*body_.reducedDimension].extent);
-    if (!writer_.guards().facts().proves(hasTerms)) mask = both(mask, indices_.test(hasTerms, {}));
+  // A tile may run although a dimension is empty, and then so may be a buffer that is read all
+  // along it in one place.
+  for (const int dimension : mayBeEmpty_) {
+    if (varies(id, dimension) || (dimension == body_.reducedDimension && alwaysNeeded_[id]))
+      continue;
+    mask = both(mask, indices_.test(less(0, body_.dimensions[dimension].extent), {}));
   }
   const std::optional<NodeId> guard = body_.nodes[id].guard;
   return guard ? both(mask, this->lane(*guard, place, lane)) : mask;

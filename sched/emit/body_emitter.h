@@ -86,6 +86,7 @@ class BodyEmitter {
   IndexEmitter indices_;
   /// The nodes that are needed even if the reduced dimension is empty.
   std::vector<bool> alwaysNeeded_;
+  std::vector<int> mayBeEmpty_;  ///< Dimensions.
   std::map<std::pair<BufferId, std::int64_t>, Type> offsetTypes_;
   std::map<Key, Known> known_;
   std::map<loop::NodeId, Mirror> loadMirrors_;

@@ -216,6 +216,19 @@ TEST(Attention, KeysThatAllLieInOnePlaceMayBeNone) {
   harness.expectRight(harness.compile(program), std::span(program.sizes).subspan(1));
 }
 
+TEST(Attention, ReadsNoBiasIfThereAreNoKeys) {
+  const Harness harness("sm_90a");
+  for (const std::string bias : {"wide[i, j]", "last[S - 1]"}) {
+    const Case program = {
+        "", "q: f32[L, 2], k: f32[S, 2], wide: f32[L, S] strides [1, 0], last: f32[S]", "y",
+        "s = q @ t(k)\n m[i < L, j < S] = s[i, j] + " + bias + "\n y = softmax(m, -1) @ k",
+        lengths({{1, 0}, {3, 5}})};
+    const tools::Compilation compilation = harness.compile(program);
+    EXPECT_THAT(compilation.program().kernels.front().tile, HasSubstr("attention"));
+    harness.expectRight(compilation, std::span(program.sizes).subspan(1));
+  }
+}
+
 // The mask is 0 or `hidden` by the sign of a random number, and hides the whole of some rows.
 TEST(Attention, MaskedRowsAndHugeScoresBehaveAsWrittenOut) {
   const Harness harness("sm_90a");
