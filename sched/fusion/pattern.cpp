@@ -6,6 +6,7 @@
 
 #include "ir/hash.h"
 #include "ir/index/simplify.h"
+#include "ir/loop/builder.h"
 #include "ir/ranges.h"
 #include "ir/tile/layout.h"
 #include "sched/analysis/accesses.h"
@@ -49,6 +50,8 @@ class Streamer {
       for (Index& index : node.indices) index = streamed(index, !isLoad);
     }
     if (!streams_) return std::nullopt;
+    // An offset has no use for a loaded subscript whose stride is 0.
+    loop::removeDeadNodes(nest);
     for (Buffer& buffer : buffers) {
       buffer.sizes = {symbolFor(simplify(buffer.span(), facts_), false)};
       buffer.strides = {1};

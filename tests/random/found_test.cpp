@@ -53,6 +53,13 @@ std::vector<Found> allFound() {
          y, sums = attention(q, k, k)
          z = pad(sums, [1, -1]) * sums
        })"},
+      {"loaded_subscript_with_no_stride",
+       R"(graph g(x: f32[N, 1] strides [0, 0], w: f32[1, 1]) -> (w, y) {
+         hint N = 1
+         sorted, order = sort(x)
+         y = amax(sorted)
+       })",
+       {{"N", 3}}},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1
