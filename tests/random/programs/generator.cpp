@@ -59,7 +59,8 @@ class Writer {
       : dice_(seed),
         mostElements_(dice_.oneOf({300, 1200, 1200, 5000, 5000, 20'000})),
         isAligned_(dice_.oneIn(3)),
-        isDynamic_(dice_.oneIn(3)),
+        isDegenerate_(style.isDegenerate),
+        isDynamic_(dice_.oneIn(isDegenerate_ ? 1 : 3)),
         type_(dice_.oneIn(4) ? dice_.pick(kAllTypes)
                              : dice_.oneOf({Type::F32, Type::F32, Type::F16, Type::BF16})),
         calls_(isDynamic_ ? 4 : 1) {
@@ -94,10 +95,12 @@ class Writer {
   /// A constant or a symbol, and its greatest value.
   std::pair<std::string, std::int64_t> newSize(std::int64_t most) {
     const std::int64_t first = drawSize(most);
-    if (!isDynamic_ || first == 1 || dice_.oneIn(2)) return {std::to_string(first), first};
+    if (!isDynamic_ || first == 1 || dice_.oneIn(isDegenerate_ ? 5 : 2))
+      return {std::to_string(first), first};
     const std::string symbol = fmt::format("N{}", calls_.front().size());
     for (SizeValues& call : calls_) {
-      const std::int64_t other = dice_.oneIn(8) ? dice_.below(2) : drawSize(first);
+      const std::int64_t other =
+          dice_.oneIn(isDegenerate_ ? 1 : 8) ? dice_.below(2) : drawSize(first);
       call[symbol] = &call == calls_.data() ? first : dice_.oneOf({first - 1, other, other});
     }
     return {symbol, first};
@@ -287,7 +290,7 @@ class Writer {
     std::vector<std::string> strides(order.size(), "0");
     std::string step = mayHaveGaps && dice_.oneIn(6) ? "2" : "1";
     for (const int d : order) {
-      if (mayOverlap && dice_.oneIn(6)) continue;
+      if (mayOverlap && dice_.oneIn(isDegenerate_ ? 2 : 6)) continue;
       strides[d] = step;
       const int gap = mayHaveGaps ? dice_.oneOf({0, 0, 1, 8}) : 0;
       step = fmt::format("{} * ({} + {})", step, tensor.sizes[d], gap);
@@ -306,7 +309,7 @@ class Writer {
       if (attempt([&] { return !lowered(strided).outputs.empty(); })) results.back() = strided[0];
     }
     for (Tensor& input : draft_.inputs) {
-      if (!dice_.oneIn(4)) continue;
+      if (!dice_.oneIn(isDegenerate_ ? 1 : 4)) continue;
       input.strides = stridesFor(input, true, !draft_.updated.contains(input.name));
     }
     // Hints steer the schedule, so they are sometimes far off, or missing.
@@ -321,6 +324,7 @@ class Writer {
   Dice dice_;
   std::int64_t mostElements_;
   bool isAligned_;
+  bool isDegenerate_;
   bool isDynamic_;
   Type type_;
   std::vector<SizeValues> calls_;        ///< No symbol is greater than in the first.

@@ -13,6 +13,8 @@ struct Style {
   /// Whether the statements must mean the same in Python, with PyTorch's functions.
   bool readsAsPyTorch = false;
   std::string family;  ///< If not empty, most statements are of this one.
+  /// Whether it dwells on sizes of 0, strides of 0 and extreme values, which seldom meet otherwise.
+  bool isDegenerate = false;
 };
 
 struct Program {

@@ -120,7 +120,7 @@ Trial trialOf(std::uint64_t seed, const Setting& setting) {
 
   const Program program = generate(seed, setting.style);
   tools::Specimen specimen = {.graph = graph::parse(program.text)};
-  const bool isAwkward = dice.oneIn(4);
+  const bool isAwkward = dice.oneIn(setting.style.isDegenerate ? 2 : 4);
   for (const graph::Input& input : specimen.graph.inputs) {
     if (isAwkward && !dice.oneIn(3)) specimen.tensors[input.name.text] = awkwardTensor(input, dice);
   }
