@@ -151,12 +151,15 @@ class Attention {
     const Shape sizes = concat(Shape(batch_.size() - own.size(), 1), own);
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       if (sizes[i] == batch_[i]) continue;
+      const Failure uneven = call_.failure("{} heads do not divide among the {} of the {}",
+                                           toString(batch_[i]), toString(sizes[i]), name);
+      // Broadcasting has checked all other sizes.
+      const bool isGrouped = i + 1 == sizes.size() && hasGroups(name);
       if (stretches(sizes[i], call_.facts())) {
+        if (isGrouped) call_.requireAny({equal(sizes[i], 1), equal(batch_[i], 0)}, uneven);
         result.sizes[i] = 1;
         result.repeats[i] = batch_[i];
-      } else if (i + 1 == sizes.size() && hasGroups(name)) {
-        const Failure uneven = call_.failure("{} heads do not divide among the {} of the {}",
-                                             toString(batch_[i]), toString(sizes[i]), name);
+      } else if (isGrouped) {
         call_.requireAny({less(0, sizes[i])}, uneven);
         result.sizes[i] = sizes[i];
         result.repeats[i] = evenShare(batch_[i], sizes[i]);

@@ -154,3 +154,13 @@ def test_a_loop_lists_every_round(call, gpucg):
 def test_random_inputs_are_legal_and_checked(call, statement):
     inputs = "x: f32[5, 70], ids: i64[9], rows: f32[9, 70], seed: i64[]"
     call(f"graph g({inputs}) -> (y) {{ {statement} }}")
+
+
+def test_attention_refuses_a_slice_of_heads_that_is_empty(call, gpucg):
+    text = """
+    graph g(q: f32[1, 2, 3, 4], k: f32[1, H, 3, 4]) -> (y) {
+      first = k[:, :1]
+      y, sums = attention(q, first, first)
+    }"""
+    call(text, "--set", "H=2")
+    assert "2 heads do not divide" in gpucg("run", "g.ir", "--set", "H=0", status=2).stderr
