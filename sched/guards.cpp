@@ -43,6 +43,8 @@ bool Guards::divisible(const Index& value, std::int64_t divisor) {
   if (latitude_.alignment <= Latitude::Alignment::Addresses) return false;
   const std::int64_t step = std::gcd(facts_.knownDivisor(value.withOffset(0)), divisor);
   if (value.offset() % step != 0) return false;
+  // Only 0 would pass, and with that as a fact a kernel's accesses fall together.
+  if (facts_.proves(less(value, divisor)) && facts_.proves(lessEqual(0, value))) return false;
   const Condition condition = gpucg::divisible(value, divisor);
   if (latitude_.alignment == Latitude::Alignment::AsHinted &&
       context_->hints(condition.value) != 0) {

@@ -60,6 +60,13 @@ std::vector<Found> allFound() {
          y = amax(sorted)
        })",
        {{"N", 3}}},
+      {"axis_too_short_for_a_vector",
+       R"(graph g(x: f32[2, N]) -> (y, z) {
+         hint N = 4099
+         y = unflatten(x[:, :2], 1, [min(N, 2) // 2, 2])
+         z = unfold(x, 1, 3, 1)
+       })",
+       {{"N", 8}}},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1
