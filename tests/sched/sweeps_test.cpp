@@ -131,6 +131,21 @@ TEST_P(SweepKindsTest, EachKindOfCandidateIsRightForAmd) {
 INSTANTIATE_TEST_SUITE_P(, SweepKindsTest, testing::ValuesIn(kindsCases()),
                          testing::PrintToStringParamName());
 
+/// Runs each online kind of schedule, with `rows` as the one input.
+void expectRightOnline(const Case& test, std::span<const float> rows) {
+  const auto fill = [&](std::vector<HostTensor>& inputs) {
+    std::memcpy(inputs.front().bytes.data(), rows.data(), inputs.front().bytes.size());
+  };
+  const Harness harness("sm_90");
+  int tried = 0;
+  for (const auto& [kind, summary] : kindsOf(harness, test)) {
+    if (kind.find("online") == std::string::npos) continue;
+    harness.expectRight(compileAs(harness, test, summary), test.sizes, fill);
+    ++tried;
+  }
+  EXPECT_GT(tried, 0);
+}
+
 TEST(OnlineReducersTest, TreatInfinitiesAndNanAsTwoPassesDo) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   constexpr std::size_t kLength = 1200;
@@ -146,44 +161,24 @@ TEST(OnlineReducersTest, TreatInfinitiesAndNanAsTwoPassesDo) {
   addRow(-kInfinity, 900, std::numeric_limits<float>::quiet_NaN());
   addRow(-200, 33, 90);
   addRow(0x1p66F, 0, 0x1p66F);
-  const auto fill = [&](std::vector<HostTensor>& inputs) {
-    std::memcpy(inputs.front().bytes.data(), rows.data(), inputs.front().bytes.size());
-  };
-  const Harness harness("sm_90");
   for (const std::string call : {"softmax", "safe_softmax", "logsumexp", "var"}) {
-    const Case test{call, "x: f32[R, C]", "y", "y = " + call + "(x, dim=1)",
-                    matrices({{7, kLength}})};
-    int tried = 0;
-    for (const auto& [kind, summary] : kindsOf(harness, test)) {
-      if (kind.find("online") == std::string::npos) continue;
-      SCOPED_TRACE(call);
-      harness.expectRight(compileAs(harness, test, summary), test.sizes, fill);
-      ++tried;
-    }
-    EXPECT_GT(tried, 0) << call;
+    SCOPED_TRACE(call);
+    expectRightOnline(
+        {call, "x: f32[R, C]", "y", "y = " + call + "(x, dim=1)", matrices({{7, kLength}})}, rows);
   }
 }
 
 TEST(OnlineReducersTest, GiveNanForACorrectedMeanOfInfinities) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const Harness harness("sm_90");
   for (const std::int64_t length : {2, 4, 64}) {
+    SCOPED_TRACE(length);
     std::vector<float> rows(3 * length, kInfinity);
     std::fill_n(rows.begin(), length - 1, 1);
     std::fill_n(rows.begin() + length, length, -kInfinity);
-    const auto fill = [&](std::vector<HostTensor>& inputs) {
-      std::memcpy(inputs.front().bytes.data(), rows.data(), inputs.front().bytes.size());
-    };
     const Case test{"corrected", "x: f32[R, C]", "y",
                     "m = mean(x, dim=1, keepdim=true)\ny = m + mean(x - m, dim=1, keepdim=true)",
                     matrices({{3, length}})};
-    int tried = 0;
-    for (const auto& [kind, summary] : kindsOf(harness, test)) {
-      if (kind.find("online") == std::string::npos) continue;
-      harness.expectRight(compileAs(harness, test, summary), test.sizes, fill);
-      ++tried;
-    }
-    EXPECT_GT(tried, 0) << length;
+    expectRightOnline(test, rows);
   }
 }
 
