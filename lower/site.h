@@ -86,11 +86,12 @@ class Site {
   /// A size that is not known to stretch must equal the other, even if it turns out to be 1.
   Shape broadcast(const Shape& a, const Shape& b) const;
   void requireBroadcastsTo(const Shape& from, const Shape& to) const;
+  /// The same for one dimension.
+  void requireStretch(const Index& from, const Index& to, const Failure& mismatch) const;
 
  private:
   Tensor along(const Shape& shape, int dim, const Pointwise& element, std::string_view role) const;
   Tensor onlyElementOf(const Tensor& source) const;
-  void requireStretch(const Index& from, const Index& to, const Failure& mismatch) const;
 
   ModuleBuilder& module_;
   std::string_view name_;

@@ -156,7 +156,7 @@ class Attention {
       // Broadcasting has checked all other sizes.
       const bool isGrouped = i + 1 == sizes.size() && hasGroups(name);
       if (stretches(sizes[i], call_.facts())) {
-        if (isGrouped) call_.requireAny({equal(sizes[i], 1), equal(batch_[i], 0)}, uneven);
+        if (isGrouped) call_.requireStretch(sizes[i], batch_[i], uneven);
         result.sizes[i] = 1;
         result.repeats[i] = batch_[i];
       } else if (isGrouped) {
