@@ -57,7 +57,6 @@ std::optional<ThinProduct> findThinProduct(const loop::Nest& nest, const Context
     const auto axesOf = [&](NodeId factor) { return axesBehind(nest, dependence, factor) & outer; };
     if (extentOf(axesOf(rows)) > extentOf(axesOf(matrix))) std::swap(rows, matrix);
     const bool isFirst = thin.sums.empty();
-    // Only a load that varies along the depth gives zeros beyond it.
     if (nest.nodes[matrix].kind != NodeKind::Load || nest.nodes[matrix].guard ||
         (dependence.of(matrix) & dependence.reduced()) == 0 ||
         (axesOf(rows) & axesOf(matrix)) != 0 ||

@@ -104,6 +104,15 @@ Values BodyEmitter::stored(NodeId id, const Place& place) {
   return values;
 }
 
+Values BodyEmitter::factor(NodeId id, const Place& place) {
+  const int depth = body_.reducedDimension.value();
+  const Mask isInside = place[depth].isInside;
+  Values values = stored(id, place);
+  const bool isZeroedByMask = body_.nodes[id].kind == NodeKind::Load && varies(id, depth);
+  if (isZeroedByMask || !isInside) return values;
+  return mapped(values, [&](Value value) { return select(*isInside, value, 0); });
+}
+
 void BodyEmitter::provide(NodeId id, const Place& place, Values values) {
   known_[keyOf(id, place)] = {.values = std::move(values), .scope = builder_.scope()};
 }

@@ -37,6 +37,9 @@ class BodyEmitter {
   Values value(loop::NodeId id, const Place& place);
   /// One register for each lane, in the type that memory has.
   Values stored(loop::NodeId id, const Place& place);
+  /// The same, but zero beyond the reduced dimension. Both factors of a product need that, since
+  /// an infinity times zero is NaN.
+  Values factor(loop::NodeId id, const Place& place);
   /// Gives a reduction its result.
   void provide(loop::NodeId id, const Place& place, Values values);
   /// Issues a load, and leaves the use of what it brings for later.

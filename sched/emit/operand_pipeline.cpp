@@ -98,17 +98,9 @@ void OperandPipeline::deposit(Value stage) {
   if (!writer_.target().hasAsyncCopies) builder_.waitCopies(0);
   for (Feed& feed : feeds_) {
     if (feed.fetched.empty() && feed.copied.empty()) continue;
-    const Factor& factor = feed.factor;
-    const loop::Node& node = factor.body.nodes[factor.value];
-    const loop::Dependence& dependence = feed.body.dependence();
-    const bool zeroedByMask = node.kind == loop::NodeKind::Load &&
-                              (dependence.of(factor.value) & dependence.reduced()) != 0;
     Values registers = std::exchange(feed.copied, {});
-    for (const Place& place : std::exchange(feed.fetched, {})) {
-      for (const Value value : feed.body.stored(factor.value, place)) {
-        registers.push_back(zeroedByMask ? value : select(*place.back().isInside, value, 0));
-      }
-    }
+    for (const Place& place : std::exchange(feed.fetched, {}))
+      extend(registers, feed.body.factor(feed.factor.value, place));
     feed.view.movedBy(stage * operand_.shared.elements()).store(registers, feed.corner);
   }
 }

@@ -110,7 +110,7 @@ class ThinEmitter {
     return matrix.vectorDimension == Thin::kFree ? Along::Rows : Along::Columns;
   }
 
-  /// Words as they lie in memory. Beyond its extents, a matrix is zero.
+  /// Words as they lie in memory. Beyond its depth, a matrix is zero.
   Values loadMatrices(Value column, Value depth) {
     const tile::Layout& layout = product_.operands[0];
     const tile::Layout ofOne = tile::clipped(layout, {product_.columns(), product_.depth()});
@@ -121,7 +121,7 @@ class ThinEmitter {
       const auto& [body, load] = product_.matrices[matrix];
       if (component(at, directionOf(body)) % body.lanes != 0) continue;
       const int own = ofOne.registerAt({at.row % product_.columns(), at.column});
-      const Values vector = matrices_[matrix].stored(
+      const Values vector = matrices_[matrix].factor(
           load, {positionIn(writer_, body, Thin::kFree, ofOne, Along::Rows, own, column, true),
                  positionIn(writer_, body, Thin::kDepth, ofOne, Along::Columns, own, depth)});
       for (int lane = 0; lane < body.lanes; ++lane) {
