@@ -1,5 +1,6 @@
 #include "programs/trial.h"
 
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -27,17 +28,30 @@ eval::Estimate awkwardValue(Type type, Dice& dice, bool isExtreme) {
   return eval::exactly(Number::ofReal(type, value));
 }
 
-/// Ties, zeros and a few extremes, which normal values never have. It is repeated to fit.
-HostTensor awkwardTensor(const graph::Input& input, Dice& dice) {
+/// A small tensor, which is repeated to fit the input.
+HostTensor patternOf(const graph::Input& input, const std::function<eval::Estimate()>& draw) {
   HostTensor tensor = {.type = input.type, .sizes = eval::Shape(input.sizes.size(), 5)};
   if (!tensor.sizes.empty()) tensor.sizes.back() = 37;
   const std::int64_t count = eval::countOf(tensor.sizes);
   tensor.bytes.resize(count * byteSize(input.type));
-  const int rarity = dice.oneOf({3, 30, 1000});
-  for (std::int64_t i = 0; i < count; ++i) {
-    writeElement(tensor, i, awkwardValue(input.type, dice, dice.oneIn(rarity)));
-  }
+  for (std::int64_t i = 0; i < count; ++i) writeElement(tensor, i, draw());
   return tensor;
+}
+
+/// Ties, zeros and a few extremes, which normal values never have.
+HostTensor awkwardTensor(const graph::Input& input, Dice& dice) {
+  const int rarity = dice.oneOf({3, 30, 1000});
+  return patternOf(input, [&] { return awkwardValue(input.type, dice, dice.oneIn(rarity)); });
+}
+
+/// Positive but for a few infinities, so that a sum is NaN only if something went wrong. Among
+/// zeros and both signs, nearly every sum with an infinity is.
+HostTensor positiveTensor(const graph::Input& input, Dice& dice) {
+  const int rarity = dice.oneOf({3, 30, 1000});
+  return patternOf(input, [&] {
+    const double value = dice.oneIn(rarity) ? eval::kInfinity : dice.oneOf({0.25, 0.5, 1.0});
+    return eval::exactly(Number::ofReal(input.type, value));
+  });
 }
 
 /// Any of the offers for the hinted sizes, and one of the best few for the others.
@@ -121,8 +135,13 @@ Trial trialOf(std::uint64_t seed, const Setting& setting) {
   const Program program = generate(seed, setting.style);
   tools::Specimen specimen = {.graph = graph::parse(program.text)};
   const bool isAwkward = dice.oneIn(setting.style.isDegenerate ? 2 : 4);
+  const bool isPositive = !isAwkward && setting.style.isDegenerate && dice.oneIn(2);
   for (const graph::Input& input : specimen.graph.inputs) {
-    if (isAwkward && !dice.oneIn(3)) specimen.tensors[input.name.text] = awkwardTensor(input, dice);
+    if (isPositive && isFloat(input.type)) {
+      specimen.tensors[input.name.text] = positiveTensor(input, dice);
+    } else if (isAwkward && !dice.oneIn(3)) {
+      specimen.tensors[input.name.text] = awkwardTensor(input, dice);
+    }
   }
   for (const SizeValues& sizes : program.calls) trial.calls.emplace_back(specimen).sizes = sizes;
   return trial;
