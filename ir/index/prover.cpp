@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <tuple>
 
 #include "ir/error.h"
@@ -179,7 +180,11 @@ class Facts::Prover {
     const Index remainder(Atom(AtomKind::Mod, division.left(), division.right()));
     if (std::ranges::count(facts_.nonNegative_, -remainder) > 0) return 0;
     const std::int64_t step = facts_.knownDivisor(remainder);
-    return step == 0 ? 0 : division.right() - step;
+    if (step == 0) return 0;
+    // What divides the remainder need not divide the modulus: `N % 7` may be a multiple of 4.
+    const Index& modulus = division.right();
+    if (const auto constant = modulus.asConstant()) return (*constant - 1) / step * step;
+    return modulus - std::gcd(step, facts_.knownDivisor(modulus));
   }
 
   const Facts& facts_;

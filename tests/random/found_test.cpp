@@ -67,6 +67,17 @@ std::vector<Found> allFound() {
          z = unfold(x, 1, 3, 1)
        })",
        {{"N", 8}}},
+      {"roll_by_a_remainder",
+       R"(graph g(x: f32[4, N]) -> (y, z) {
+         y = roll(x, [N % 7], [1])
+         z = pad(x, [N % 7, 0])
+       })",
+       {{"N", 32}}},
+      {"remainder_as_an_extent",
+       R"(graph g(x: f32[4, N]) -> (y) {
+         y = x[:, :N % 3] * 2
+       })",
+       {{"N", 8}}},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include <gtest/gtest.h>
@@ -70,6 +71,16 @@ TEST_F(IndexTest, ProvesWindowsInBounds) {
   EXPECT_TRUE(facts.provesWithin(2 * i + j + 1, s));
 }
 
+TEST_F(IndexTest, ARemaindersDivisorNeedNotDivideItsModulus) {
+  facts.assume(divisible(mod(s, 7), 4));
+  EXPECT_TRUE(facts.proves(lessEqual(mod(s, 7), 4)));
+  EXPECT_FALSE(facts.proves(less(mod(s, 7), 4)));
+  facts.assume(divisible(mod(b, d), 4));
+  EXPECT_FALSE(facts.proves(less(mod(b, d) + 1, d)));
+  facts.assume(divisible(d, 2));
+  EXPECT_TRUE(facts.proves(less(mod(b, d) + 1, d)));
+}
+
 /// Random expressions over three sizes and three variables, each beside its plain value.
 class Sample {
  public:
@@ -90,12 +101,15 @@ class Sample {
       leaves_.push_back({Index::variable(name), pick(0, extent.value - 1)});
       facts.addRange(leaves_.back().index, extent.index);
     }
-    const Expression fact = expression(2);
-    facts.assume(fact.value < 0 ? less(fact.index, 0) : lessEqual(0, fact.index));
+    for (auto count = pick(1, 3); count > 0; --count) {
+      known_.push_back(expression(static_cast<int>(pick(1, 2))));
+      facts.assume(truthAbout(known_.back()));
+    }
   }
 
   Expression expression(int depth) {
     if (depth == 0) {
+      if (!known_.empty() && pick(0, 2) == 0) return known_[pick(0, std::ssize(known_) - 1)];
       const std::int64_t constant = pick(-4, 9);
       return pick(0, 3) == 0 ? Expression{constant, constant} : leaves_[pick(0, 5)];
     }
@@ -133,6 +147,27 @@ class Sample {
     return low + static_cast<std::int64_t>(random_() % (high - low + 1));
   }
 
+  Condition truthAbout(const Expression& subject) {
+    const auto& [index, value] = subject;
+    const std::int64_t step = pick(2, 8);
+    switch (pick(0, 7)) {
+      case 0:
+        return value < 0 ? less(index, 0) : lessEqual(0, index);
+      case 1:
+        return lessEqual(index, value + pick(0, 3));
+      case 2:
+        return lessEqual(value - pick(0, 3), index);
+      case 3:
+        return equal(index, value);
+      case 4:
+        return negate(equal(index, value + (pick(0, 1) == 0 ? 1 : -1)));
+      case 5:
+        return equal(mod(index, step), floorRemainder(value, step));
+      default:
+        return divisible(index, std::gcd(value, step * step));
+    }
+  }
+
   Expression positive() {
     const std::int64_t constant = pick(1, 8);
     const Expression& a = sizes_[pick(0, 2)];
@@ -154,15 +189,16 @@ class Sample {
   std::mt19937 random_;
   std::vector<Expression> sizes_;
   std::vector<Expression> leaves_;
+  std::vector<Expression> known_;  ///< What the facts are about. Later expressions reuse these.
 };
 
 TEST(IndexProperties, EveryAnswerAgreesWithPlainEvaluation) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  const unsigned seeds = std::getenv("GPUCG_FULL_TESTS") != nullptr ? 100'000 : 4000;
+  const unsigned seeds = std::getenv("GPUCG_FULL_TESTS") != nullptr ? 200'000 : 20'000;
   unsigned proofs = 0;
   for (unsigned seed = 0; seed < seeds; ++seed) {
     Sample sample(seed);
-    const auto [index, value] = sample.expression(static_cast<int>(seed % 4) + 1);
+    const auto [index, value] = sample.expression(static_cast<int>(seed % 5));
     SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << toString(index));
     ASSERT_EQ(sample.valueOf(index), value);
     ASSERT_EQ(sample.valueOf(simplify(index, sample.facts)), value);
