@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "ir/ranges.h"
 #include "ir/tile/layout.h"
@@ -43,14 +44,17 @@ bool Guards::divisible(const Index& value, std::int64_t divisor) {
   if (latitude_.alignment <= Latitude::Alignment::Addresses) return false;
   const std::int64_t step = std::gcd(facts_.knownDivisor(value.withOffset(0)), divisor);
   if (value.offset() % step != 0) return false;
-  // Only 0 would pass, and with that as a fact a kernel's accesses fall together.
-  if (facts_.proves(less(value, divisor)) && facts_.proves(lessEqual(0, value))) return false;
   const Condition condition = gpucg::divisible(value, divisor);
   if (latitude_.alignment == Latitude::Alignment::AsHinted &&
       context_->hints(condition.value) != 0) {
     return false;
   }
-  add(condition);
+  Facts guarded = facts_;
+  guarded.assume(condition);
+  // If only 0 would pass, a kernel's accesses would fall together.
+  if (guarded.provesEqual(value, 0)) return false;
+  conditions_.push_back(condition);
+  facts_ = std::move(guarded);
   return true;
 }
 
