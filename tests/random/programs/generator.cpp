@@ -60,7 +60,7 @@ class Writer {
         mostElements_(dice_.oneOf({300, 1200, 1200, 5000, 5000, 20'000})),
         isAligned_(dice_.oneIn(3)),
         isDegenerate_(style.isDegenerate),
-        isDynamic_(dice_.oneIn(isDegenerate_ ? 1 : 3)),
+        isDynamic_(dice_.oneIn(isDegenerate_ || style.family == "sizes" ? 1 : 3)),
         type_(dice_.oneIn(4) ? dice_.pick(kAllTypes)
                              : dice_.oneOf({Type::F32, Type::F32, Type::F16, Type::BF16})),
         calls_(isDynamic_ ? 4 : 1) {

@@ -90,7 +90,8 @@ int main(int argc, char** argv) try {
   app.add_option("--family", setting.style.family, "Of recipes, to use most")
       ->check(CLI::IsMember(gpucg::programs::familyNames()));
   app.add_flag("--pytorch", setting.style.readsAsPyTorch, "Only what reads as PyTorch");
-  app.add_flag("--degenerate", setting.style.isDegenerate, "Many sizes and strides of 0");
+  app.add_flag("--degenerate", setting.style.isDegenerate,
+               "Many empty tensors, strides of 0 and infinities");
   app.add_flag("--print", request.prints, "Print the programs instead");
   CLI::Option* minify =
       app.add_flag("--minify", request.minifies, "Shrink and print those that fail");

@@ -65,6 +65,20 @@ std::vector<Recipe> views() {
   };
 }
 
+/// Extents and offsets that are computed from sizes, which guards then make facts about.
+std::vector<Recipe> sizes() {
+  return {
+      {Any, 1, 5, "$x[{|..., }{:$count|:$count|$count:|$count:$count + $count}]"},
+      {Any, 1, 5, "narrow($x, {$d, 0, min($count, $n)|-1, 0, min($count, $c)}) * 2"},
+      {Any, 1, 5, "roll($x, [{|-}$count], [{-1|$d}])"},
+      {Any, 1, 5, "pad($x, [{$count, 0|0, $count|$count, $count}])"},
+      {Any, 0, 3, "$1 = expand(unsqueeze($x, -1), [$shape $Count]); $2 = $1 + ?[$Count]"},
+      {Any, 2, 5, "cat([?[$batch $r, $count], $x], -1)"},
+      {Any, 1, 4, "$1 = unflatten($x[..., :$Count * $Few], -1, [$Count, $Few]); $2 = {clone($1)|transpose($1, -1, -2) * 2|sum($1, -1)}"},
+      {Float, 1, 4, "matmul($x[..., :$Count], ?[min($Count, $c), $size])"},
+  };
+}
+
 std::vector<Recipe> joins() {
   return {
       {Any, 1, 5, "cat([$x, {$x|?[$shape]|-$x|?a[$shape]}{||, $x * 2}], $d)"},
@@ -260,6 +274,7 @@ std::vector<Recipe> natives() {
       {Float, 4, 4, "$1, $2 = attention($x, ?[$s0, $Heads, $Size, $c], ?[$s0, $Heads, $Size, $c]$attending)"},
       {Float, 4, 4, "$1 = clone(?[$s0, $Heads, $Size, $c]); $2, $3 = attention($x, $1, $1$Attending); "
                     "$4 = attention_backward(?[$shape], $x, $1, $1, $2, $3$Attending)[{0|1|2}]"},
+      {Any, 1, 5, "$1 = $x[..., :$Count] * 2; assume $Count {% 2 == 0|% 4 == 0|% 3 == 1|<= 4|> 0|== 0}"},
       {Number, 1, 3, "$x {+|*} item({amax|sum}(?[$few]))"},
   };
 }
@@ -272,6 +287,7 @@ std::map<std::string_view, std::string_view> rules() {
                "$x[i, 0]|?[$c, $r][j, i]|?[$c][j]|?[$r][i]|$x[?i[$r][i], j]|$x[i, ?i[$c][j]]|?[$r + $c][i + j]|$t(i - j)}"},
       {"compare", "{<|<=|>|>=|==|!=}"},
       {"condition", "{i < j|j > 0|(i + j) % 2 == 0|j < $c // 2|i == j|$x[i, j] > 0|i > 1 and j + 2 < $c|i == 0 or j == 0}"},
+      {"count", "({$term|$term|$term|$term * $few|$term + $term|$term * ($term)|max($term - $few, 0)})"},
       {"depth", "{128|128|136|200|256|264}"},
       {"ended", "{relu($2)|$2 * ?[$Wide] + cat([-$2[:, $Wide // 2:], $2[:, :$Wide // 2]], -1) * ?[$Rows, $Wide]|"
                 "$2 + flatten(stack([-$2[:, 1::2], $2[:, ::2]], -1), -2)|$2[:, :$Wide // 2] * $2[:, $Wide // 2:]|"
@@ -295,6 +311,8 @@ std::map<std::string_view, std::string_view> rules() {
       {"slice", "{1:|:-1|::2|1::2|2:-1|:1|:5|3:|8:|::3|-4:|:}"},
       {"smooth", "{sigmoid|tanh|exp|gelu|silu|sin|cos|erf|softplus|leaky_relu|relu}"},
       {"taps", "{1|2|3|3|5}"},
+      {"term", "{$c % {3|6|7|12|17|40}|$n % {5|8|20}|$c // $few % {2|5|9}|$c % max($r, 1)|min($c, $few) // {1|2}|"
+               "max(9 - $c, 0)|-$c % {8|12}|$c // {3|5}}"},
       {"truth", "{true|false}"},
       {"type", "{bool|u8|i8|i16|i32|i64|f16|bf16|f32|f64}"},
       {"wide", "{32|36|64|70|72}"},
@@ -324,6 +342,7 @@ std::span<const Family> allFamilies() {
       {"loops", 4, false, loops()},
       {"natives", 2, false, natives()},
       {"thin", 2, false, thin()},
+      {"sizes", 2, true, sizes()},
   };
   return kFamilies;
 }
