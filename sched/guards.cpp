@@ -51,7 +51,7 @@ bool Guards::divisible(const Index& value, std::int64_t divisor) {
   }
   Facts guarded = facts_;
   guarded.assume(condition);
-  // If only 0 would pass, a kernel's accesses would fall together.
+  // A variant for which only 0 would pass is of no use.
   if (guarded.provesEqual(value, 0)) return false;
   conditions_.push_back(condition);
   facts_ = std::move(guarded);

@@ -268,6 +268,12 @@ tile::Patches patchesOf(const Nest& nest, std::span<const std::size_t> order, Gu
   return patches;
 }
 
+/// They can under facts that leave the nest no elements, such as a guard that makes a stride 0.
+bool storesCoincide(const tile::Patches& patches) {
+  return std::ranges::any_of(
+      patches.stores, [](const Vector& store) { return std::ssize(store.lanes) > store.width; });
+}
+
 /// A store counts for more the further apart its threads are, since it then writes parts of
 /// sectors.
 double weightOfStores(const tile::Patches& patches, const Context& context) {
@@ -359,6 +365,7 @@ class Planner {
     if (elements == 1 || fewest > allowed) return std::nullopt;
 
     tile::Patches patches = patchesOf(unrolled(nest_, *extents, guards.facts()), order_, guards);
+    if (storesCoincide(patches)) return std::nullopt;
     const auto isLarge = [&](const Vector& vector) {
       return holds(mapped(large_, &Access::buffer), vector.buffer);
     };

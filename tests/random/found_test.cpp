@@ -78,6 +78,18 @@ std::vector<Found> allFound() {
          y = x[:, :N % 3] * 2
        })",
        {{"N", 8}}},
+      {"guard_that_empties_another_axis",
+       R"(graph g(x: bf16[M, N, 1]) -> (y) {
+         hint M = 1, N = 8
+         y = expand(x, [M, N, N % 8])[:N % max(N, 1)]
+       })",
+       {{"M", 2}, {"N", 3}}},
+      {"guard_that_no_size_meets",
+       R"(graph g(x: bf16[N, 1 + 1 % max(N, 1)], z: bf16[N, 1]) -> (y) {
+         hint N = 1
+         y = cat([x, z], -1)
+       })",
+       {{"N", 4}}},
       {"launch_for_no_columns",
        R"(graph g(x: bf16[R, C]) -> (y) {
          assume C >= 1
