@@ -59,6 +59,17 @@ def test_any_input_strides(dynamic):
     check(lambda x: (x * 2, x.sum(1)), *((view,) for view in views), dynamic=dynamic)
 
 
+@pytest.mark.parametrize(
+    "clamp", [lambda n: torch.sym_max(n, 0), lambda n: torch.sym_max(n, 1)], ids=["at_0", "at_1"]
+)
+def test_strides_of_a_clamped_size(clamp):
+    def function(x):
+        count = clamp(x.shape[1] // 5 - 2)
+        return x[:, :count].expand(3, -1, -1).clone().transpose(0, 1) * 2
+
+    check(function, *((noise(2, columns),) for columns in (20, 10, 2)), dynamic=True)
+
+
 def test_as_strided_sees_eagers_layout():
     def function(x):
         y = x.permute(1, 2, 0) + 1

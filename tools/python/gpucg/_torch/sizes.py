@@ -30,23 +30,26 @@ def strides_of(tensor: torch.Tensor) -> list[sympy.Expr] | None:
     """None if they are row-major wherever they matter."""
     if is_empty(tensor):
         return None
+    sizes = sizes_of(tensor)
     strides, row_major, step = [], [], sympy.Integer(1)
-    for size, stride in zip(reversed(sizes_of(tensor)), reversed(tensor.stride()), strict=True):
-        strides.append(step if size == 1 else _unless_empty(private.expression_of(stride)))
+    for size, stride in zip(reversed(sizes), reversed(tensor.stride()), strict=True):
+        strides.append(step if size == 1 else _unless_empty(private.expression_of(stride), sizes))
         row_major.append(step)
-        step *= _unless_empty(size)
+        step *= _unless_empty(size, sizes)
     same = all(a == b or sympy.expand(a - b) == 0 for a, b in zip(strides, row_major, strict=True))
     return None if same else strides[::-1]
 
 
-def _unless_empty(stride: sympy.Expr) -> sympy.Expr:
-    """PyTorch writes `max(1, size)` in strides, which matters only when there are no elements."""
-    if stride.is_Atom:
+def _unless_empty(stride: sympy.Expr, sizes: list[sympy.Expr]) -> sympy.Expr:
+    """PyTorch writes `max(1, size)` in strides, which matters only when there are no elements.
+
+    Any other maximum stays, as its operand may be 0 or less while the tensor has elements.
+    """
+    if stride.is_Add or stride.is_Mul or stride.is_Pow:
+        return stride.func(*(_unless_empty(part, sizes) for part in stride.args))
+    if type(stride).__name__ != "Max":
         return stride
-    return stride.replace(
-        lambda part: type(part).__name__ == "Max" and len(part.args) == 2 and part.args[0] == 1,
-        lambda part: part.args[1],
-    )
+    return next((size for size in sizes if stride.func(1, size) == stride), stride)
 
 
 def symbols_in(expressions: Iterable[sympy.Basic]) -> set[sympy.Symbol]:
