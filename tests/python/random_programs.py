@@ -1,6 +1,6 @@
 """Runs the generator's programs through torch.compile, against eager PyTorch.
 
-    python tests/python/random_programs.py FIRST COUNT [--device cuda]
+    python tests/python/random_programs.py FIRST COUNT [--device cuda] [--family NAME]
 
 A program's statements read as Python. Eager's own spread, when each value is shaken by about its
 last bit, is the measure of how far the results and gradients may differ.
@@ -59,6 +59,8 @@ WORDS = {name: cast_to(dtype) for name, dtype in TYPES.items()} | {
     "false": False,
     "none": None,
     "inf": math.inf,
+    "min": lambda x, *b, **o: torch.min(x, **o) if torch.is_tensor(x) else torch.sym_min(x, *b),
+    "max": lambda x, *b, **o: torch.max(x, **o) if torch.is_tensor(x) else torch.sym_max(x, *b),
     "batch_norm": batch_norm,
     "scaled_dot_product_attention": attention,
     "embedding": F.embedding,
@@ -145,8 +147,8 @@ class Program:
         return tensors
 
 
-def generate(first, count):
-    command = [GENERATOR, str(first), str(count), "--pytorch", "--print"]
+def generate(first, count, family=""):
+    command = [GENERATOR, str(first), str(count), "--pytorch", "--print", "--family", family]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = re.findall(r"^# seed (\d+): (.*?)\n(.*?)\n\n", listing, re.M | re.S)
     return [Program(int(seed), ast.literal_eval(calls), text) for seed, calls, text in found]
@@ -226,9 +228,10 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--family", default="", help="of recipes, to use most")
     options = parser.parse_args()
     tally = collections.Counter()
-    for program in generate(options.first, options.count):
+    for program in generate(options.first, options.count, options.family):
         try:
             tally["passed" if check(program, options.device) else "refused by PyTorch"] += 1
         except Exception as error:
