@@ -67,7 +67,8 @@ struct Atom::Data {
   bool uniform = false;
   bool isSigned = false;
   std::size_t hash = 0;
-  std::size_t operations = 0;  ///< The divisions and extrema in it, written out.
+  std::size_t operations = 0;
+  int depth = 0;
 };
 
 Atom::Atom(AtomKind kind, std::string name, bool isSigned) {
@@ -85,10 +86,11 @@ Atom::Atom(int node)
 
 Atom::Atom(AtomKind kind, Index left, Index right) {
   const bool uniform = left.isUniform() && right.isUniform();
-  std::size_t operations = 1;
+  const std::size_t operations = 1 + left.operations() + right.operations();
+  int depth = 1;
   for (const Index* operand : {&left, &right}) {
     for (const Term& term : operand->terms()) {
-      for (const Atom& factor : term.factors) operations += factor.data_->operations;
+      for (const Atom& factor : term.factors) depth = std::max(depth, factor.depth() + 1);
     }
   }
   if (operations > kMaxOperations)
@@ -100,7 +102,8 @@ Atom::Atom(AtomKind kind, Index left, Index right) {
                                             .right = std::move(right),
                                             .uniform = uniform,
                                             .hash = hash,
-                                            .operations = operations});
+                                            .operations = operations,
+                                            .depth = depth});
 }
 
 AtomKind Atom::kind() const { return data_->kind; }
@@ -110,6 +113,8 @@ const Index& Atom::left() const { return data_->left; }
 const Index& Atom::right() const { return data_->right; }
 bool Atom::isUniform() const { return data_->uniform; }
 bool Atom::isSigned() const { return data_->isSigned; }
+int Atom::depth() const { return data_->depth; }
+std::size_t Atom::operations() const { return data_->operations; }
 std::size_t Atom::hash() const { return data_->hash; }
 
 bool Atom::operator==(const Atom& other) const {
@@ -185,6 +190,14 @@ std::optional<Atom> Index::asAtom() const {
 }
 
 bool Index::isUniform() const { return !data_ || data_->uniform; }
+
+std::size_t Index::operations() const {
+  std::size_t count = 0;
+  for (const Term& term : terms()) {
+    for (const Atom& factor : term.factors) count += factor.operations();
+  }
+  return count;
+}
 
 std::size_t Index::hash() const {
   return mixHash(data_ ? data_->hash : 0, static_cast<std::size_t>(offset_));

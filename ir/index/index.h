@@ -41,6 +41,10 @@ class Atom {
   bool isUniform() const;
   /// Whether it is a size symbol that may be negative.
   bool isSigned() const;
+  /// How deeply divisions and extrema nest in it: 0 for a leaf.
+  int depth() const;
+  /// The divisions and extrema in it, written out.
+  std::size_t operations() const;
   std::size_t hash() const;
 
   bool operator==(const Atom& other) const;
@@ -89,6 +93,8 @@ class Index {
 
   /// Whether it depends on sizes alone, so that the host can compute it.
   bool isUniform() const;
+  /// The divisions and extrema in it, written out.
+  std::size_t operations() const;
   std::size_t hash() const;
 
   bool operator==(const Index& other) const;

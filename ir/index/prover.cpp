@@ -32,16 +32,6 @@ bool cancelsNegatives(const Index& fact, const Index& value) {
          });
 }
 
-int depthOf(const Atom& atom) {
-  int depth = 0;
-  for (const Index* operand : {&atom.left(), &atom.right()}) {
-    for (const Term& term : operand->terms()) {
-      for (const Atom& factor : term.factors) depth = std::max(depth, depthOf(factor));
-    }
-  }
-  return atom.isLeaf() ? 0 : depth + 1;
-}
-
 }  // namespace
 
 class Facts::Prover {
@@ -107,7 +97,7 @@ class Facts::Prover {
     const auto rank = [&](const Atom& atom) {
       const Range* range = atom.isLeaf() ? facts_.rangeOf(atom) : nullptr;
       const auto place = range != nullptr ? range - facts_.ranges_.data() : -1;
-      return std::tuple(!atom.isUniform(), depthOf(atom), place, atom);
+      return std::tuple(!atom.isUniform(), atom.depth(), place, atom);
     };
     std::vector<Atom> atoms;
     for (const Term& term : value.terms()) {

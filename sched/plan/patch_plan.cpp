@@ -41,6 +41,10 @@ constexpr std::array kLooped = {Bounds{4, 16, 64, 6400}, Bounds{kMostLanes, 8, 6
 /// For each multiprocessor. With fewer, a smaller patch is better.
 constexpr double kFewestThreads = 1024;
 
+/// In divisions and extrema. Each element of a patch has offsets of its own, and simplifying them
+/// takes seconds if they divide by extents with long formulas.
+constexpr std::size_t kLongestVolume = 32;
+
 /// If neighbouring threads are further apart than this, the work is a transposition.
 constexpr double kWidestStepBytes = 96;
 /// Patches must do with this share of the accesses that plain vectors take.
@@ -334,6 +338,7 @@ class Planner {
   std::vector<Candidate> candidates(bool wantsAll) const {
     if (std::ranges::all_of(large_, [&](const Access& a) { return isPlain(nest_, a, result_); }))
       return {};
+    if (loop::volumeOf(nest_.axes).operations() > kLongestVolume) return {};
     std::vector<Bounds> all = {kWrittenOut};
     if (!nest_.reduced.empty()) all.assign(kLooped.begin(), kLooped.end());
     std::ranges::stable_partition(all, [&](const Bounds& bounds) {

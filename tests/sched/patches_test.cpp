@@ -57,6 +57,21 @@ TEST_P(PatchesTest, AreTakenAndRightAtEverySize) {
 INSTANTIATE_TEST_SUITE_P(Patches, PatchesTest, testing::ValuesIn(patches()),
                          testing::PrintToStringParamName());
 
+TEST(Patches, AreNotTakenForExtentsWithLongFormulas) {
+  const Harness harness("sm_90a");
+  const auto tileWith = [&](int terms) {
+    std::string rows = "R";
+    for (int i = 0; i < terms; ++i) rows += fmt::format(" + R % {}", i + 2);
+    const Case test{.inputs = "x: f16[R, 64]",
+                    .outputs = "y",
+                    .body = fmt::format("y[r < {}, c < 64] = x[r % R, 63 - c]", rows),
+                    .sizes = {{{"R", 64}}}};
+    return harness.compile(test).program().kernels.front().tile;
+  };
+  EXPECT_THAT(tileWith(2), HasSubstr("patches"));
+  EXPECT_THAT(tileWith(40), Not(HasSubstr("patches")));
+}
+
 TEST(Windows, PickTheFirstNanAndElseTheFirstOfEquals) {
   const Case test{.inputs = "x: f32[R, C]",
                   .outputs = "high, low, top",
