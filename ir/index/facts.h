@@ -32,17 +32,22 @@ class Facts {
   /// A uniform bound on the magnitude, if every leaf that is not a size has a range.
   std::optional<Index> magnitudeBound(const Index& value) const;
 
+  bool operator==(const Facts& other) const = default;
+
  private:
   class Prover;
+  class Answers;
   friend class Witness;
 
   struct Range {
     Atom leaf;
     Index extent;
+    bool operator==(const Range& other) const = default;
   };
   struct Multiple {
     Index value;
     std::int64_t divisor;
+    bool operator==(const Multiple& other) const = default;
   };
 
   /// What an assumed equation makes of a size. No size depends on itself through these.

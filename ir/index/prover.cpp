@@ -5,8 +5,10 @@
 #include <array>
 #include <numeric>
 #include <tuple>
+#include <unordered_map>
 
 #include "ir/error.h"
+#include "ir/hash.h"
 #include "ir/index/arithmetic.h"
 #include "ir/index/facts.h"
 #include "ir/index/witness.h"
@@ -16,6 +18,9 @@ namespace {
 
 /// The search can branch at every atom, so it gives up after this many steps.
 constexpr int kBudget = 400;
+/// A search of more steps costs more than keeping its answer.
+constexpr int kShortSearch = 8;
+constexpr std::size_t kMostAnswers = 2048;
 
 /// `scale * atom` is at least, or at most, `limit`. The scale is positive.
 struct Bound {
@@ -48,6 +53,8 @@ class Facts::Prover {
     }
     return eliminate(tightened(value));
   }
+
+  int steps() const { return kBudget - budget_; }
 
  private:
   bool hasCounterexample(const Index& value) {
@@ -183,9 +190,62 @@ class Facts::Prover {
       isAdmissible_;  ///< Whether the facts hold there.
 };
 
+/// The answers of long searches. Each plan that is weighed asks much the same of equal facts.
+class Facts::Answers {
+ public:
+  std::optional<bool> find(const Facts& facts, const Index& value) const {
+    const auto found = byHash_.find(hashOf(facts, value));
+    if (found == byHash_.end()) return std::nullopt;
+    const Answer& answer = found->second;
+    const bool isSame =
+        answer.value == value && answer.facts == facts && answer.signs == signsOf(facts, value);
+    return isSame ? std::optional(answer.isProved) : std::nullopt;
+  }
+
+  void keep(const Facts& facts, const Index& value, bool isProved) {
+    if (byHash_.size() >= kMostAnswers) byHash_.clear();
+    byHash_[hashOf(facts, value)] = {
+        .facts = facts, .value = value, .signs = signsOf(facts, value), .isProved = isProved};
+  }
+
+ private:
+  struct Answer {
+    Facts facts;
+    Index value;
+    std::vector<bool> signs;
+    bool isProved = false;
+  };
+
+  /// Sizes of one name are equal, but it may be a signed one's in another program.
+  static std::vector<bool> signsOf(const Facts& facts, const Index& value) {
+    std::vector<bool> signs;
+    const auto add = [&](const Atom& atom) { signs.push_back(atom.isSigned()); };
+    forEachAtom(value, add);
+    for (const Range& range : facts.ranges_) forEachAtom(range.extent, add);
+    for (const Index& fact : facts.nonNegative_) forEachAtom(fact, add);
+    return signs;
+  }
+
+  static std::size_t hashOf(const Facts& facts, const Index& value) {
+    std::size_t hash = value.hash();
+    for (const Range& range : facts.ranges_) {
+      hash = mixHash(mixHash(hash, range.leaf.hash()), range.extent.hash());
+    }
+    for (const Index& fact : facts.nonNegative_) hash = mixHash(hash, fact.hash());
+    return hash;
+  }
+
+  std::unordered_map<std::size_t, Answer> byHash_;
+};
+
 bool Facts::provesNonNegative(const Index& value) const {
+  thread_local Answers answers;
+  if (const auto known = answers.find(*this, value)) return *known;
   try {
-    return Prover(*this).nonNegative(value);
+    Prover prover(*this);
+    const bool isProved = prover.nonNegative(value);
+    if (prover.steps() > kShortSearch) answers.keep(*this, value, isProved);
+    return isProved;
   } catch (const Error& error) {
     // A bound that overflows or grows too long proves nothing.
     if (error.kind() == ErrorKind::Internal) throw;

@@ -71,6 +71,22 @@ TEST_F(IndexTest, ProvesWindowsInBounds) {
   EXPECT_TRUE(facts.provesWithin(2 * i + j + 1, s));
 }
 
+TEST_F(IndexTest, AKeptAnswerServesOnlyItsOwnQuestion) {
+  const auto afterLongSearch = [](const Index& size) {
+    Index sum = 0;
+    for (int divisor = 2; divisor < 12; ++divisor) sum = sum + size - floorDiv(size, divisor);
+    return Condition{.value = sum};
+  };
+  const Index number = Index::signedSize("S");
+  Facts informed;
+  informed.assume({.value = number});
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_TRUE(facts.proves(afterLongSearch(s)));
+    EXPECT_FALSE(facts.proves(afterLongSearch(number)));
+    EXPECT_TRUE(informed.proves(afterLongSearch(number)));
+  }
+}
+
 TEST_F(IndexTest, ARemaindersDivisorNeedNotDivideItsModulus) {
   facts.assume(divisible(mod(s, 7), 4));
   EXPECT_TRUE(facts.proves(lessEqual(mod(s, 7), 4)));
