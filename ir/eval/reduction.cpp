@@ -145,8 +145,11 @@ void Reduction::LogSum::add(const RealEstimate& term) {
     return;
   }
   const bool isNaN = std::isunordered(result.value, term.value);
-  result = {isNaN ? kNaN : logAddExp(result.value, term.value), logAddExp(result.low, term.low),
-            logAddExp(result.high, term.high), result.mayBeNaN || term.mayBeNaN};
+  const double ofLows = logAddExp(result.low, term.low);
+  const double ofHighs = logAddExp(result.high, term.high);
+  // Rounding can swap bounds that are close, and then they would say that only NaN is possible.
+  result = {isNaN ? kNaN : logAddExp(result.value, term.value), lesser(ofLows, ofHighs),
+            greater(ofLows, ofHighs), result.mayBeNaN || term.mayBeNaN};
 }
 
 /// An error in a part reaches the whole in proportion to the part's share of the sum. So each level

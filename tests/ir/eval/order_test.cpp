@@ -11,6 +11,7 @@
 #include "ir/eval/evaluate.h"
 #include "ir/eval/evaluator.h"
 #include "ir/eval/philox.h"
+#include "ir/eval/reduction.h"
 #include "ir/loop/printer.h"
 #include "sketch.h"
 
@@ -142,6 +143,18 @@ TEST(Scan, AllowsAnyBracketingButNoLostCarry) {
     EXPECT_TRUE(c.allows(inTurn));
     EXPECT_TRUE(c.allows(doubling));
     EXPECT_EQ(c.report(lost).wrong, kLength - 256);
+  }
+}
+
+TEST(Scan, OfLogarithmsIsANumberHoweverCloseItsTermsBounds) {
+  for (int step = 0; step < 1000; ++step) {
+    const double x = step / 9999.0;
+    Reduction reduction(Reducer::LogSumExp, Type::F64, false);
+    reduction.add(RealEstimate{x, x, std::nextafter(x, kInfinity), false}, {});
+    reduction.add(RealEstimate::exactly(-0.01), {});
+    reduction.add(RealEstimate::exactly(0), {});
+    const double wanted = std::log(std::exp(x) + std::exp(-0.01) + 1);
+    ASSERT_TRUE(reduction.finish(3).real.allows(wanted)) << x;
   }
 }
 
